@@ -1,0 +1,1 @@
+"""The money rules. Nothing here does I/O or reads a clock."""

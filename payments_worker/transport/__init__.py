@@ -1,0 +1,1 @@
+"""HTTP drivers. They run operations, and know nothing about payments."""

@@ -1,0 +1,62 @@
+"""One thing learned about a transaction."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from .model import DeclineClass, Source, TimeoutType
+
+
+class Status(StrEnum):
+    NO_ANSWER = "NO_ANSWER"
+    # Something happened, but we may not take this source's word for what: it only triggers an inquiry.
+    HINT = "HINT"
+    NOT_FOUND = "NOT_FOUND"
+    PROCESSING = "PROCESSING"
+    FAILED = "FAILED"
+    SUCCESS = "SUCCESS"
+    REVERSED = "REVERSED"
+    NOT_REVERSIBLE = "NOT_REVERSIBLE"
+
+
+class Answer(Struct, omit_defaults=True, gc=False):
+    """What a provider said, in our words. Adapters return these; no other part of a reply is kept."""
+
+    status: Status
+    amount_minor: int | None = None
+    currency: str | None = None
+    provider_reference: str | None = None
+    # The provider's own code, and for FAILED its class (soft if absent).
+    code: str | None = None
+    decline_class: DeclineClass | None = None
+    # For SUCCESS: False if the money is only held, None if the provider does not say.
+    captured: bool | None = None
+    # For PROCESSING: the provider has it, but will do nothing until our request arrives.
+    awaits_send: bool = False
+    # For FAILED: the issuer's advice on when to try again. For NO_ANSWER: how long the provider wants quiet.
+    retry_after_seconds: float | None = None
+    # For NO_ANSWER: how the call timed out. CONNECTION means that it provably never left.
+    timeout_type: TimeoutType | None = None
+    # For NO_ANSWER: the provider refused our credentials.
+    credential_refused: bool = False
+    # Why, in a few words of ours, for the history. Never the provider's text: it may echo the request.
+    reason: str | None = None
+
+
+class Evidence(Struct, omit_defaults=True, gc=False):
+    transaction_id: str
+    source: Source
+    answer: Answer
+    # Set by a source that could name another provider's transaction; such evidence is refused.
+    provider: str | None = None
+    # Lets the gateway tell us of an attempt that we have not heard of.
+    payment_id: str | None = None
+    # Of a call that we made.
+    began_at: datetime | None = None
+    duration_ms: int | None = None
+    actor: str | None = None
+
+
+def no_answer(reason: str) -> Answer:
+    return Answer(Status.NO_ANSWER, reason=reason)

@@ -1,0 +1,82 @@
+"""What the rules need to know about providers and the world, as plain values."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, time, timedelta
+from enum import StrEnum
+from zoneinfo import ZoneInfo
+
+from .model import Origin, Transaction
+
+
+class Mode(StrEnum):
+    ACTIVE = "active"
+    OBSERVE = "observe"
+    PAUSED = "paused"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ProviderPolicy:
+    mode: Mode
+    inquiry_delays: tuple[timedelta, ...]
+    focus_after: timedelta
+    focused_delays: tuple[timedelta, ...]
+    recheck_delays: tuple[timedelta, ...]
+    # The longest that one operation may take, before any doubling.
+    call_deadline: timedelta
+    not_found_after: timedelta
+    not_found_is_final: bool
+    lookup_horizon: timedelta
+    idempotency_window: timedelta | None
+    keys_expire_at_midnight_in: ZoneInfo | None
+    resend_after: timedelta
+    resend_limit: int
+    resend_within: timedelta
+    reverse_late_success: bool
+    give_up_within: timedelta | None
+    compensate_with: tuple[str, ...]
+    has_inquiry: bool
+    has_reversal: bool
+    legal_reference: re.Pattern[str]
+    legal_key: re.Pattern[str]
+    # The provider's part of the traffic, relative to the others; health moves it.
+    share: float = 1.0
+
+    def key_expires_at(self, transaction: Transaction) -> datetime | None:
+        if self.idempotency_window is None:
+            return None
+        expires_at = transaction.sent_at + self.idempotency_window
+        if zone := self.keys_expire_at_midnight_in:
+            next_day = transaction.sent_at.astimezone(zone).date() + timedelta(days=1)
+            return min(expires_at, datetime.combine(next_day, time(), zone).astimezone(expires_at.tzinfo))
+        return expires_at
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    providers: Mapping[str, ProviderPolicy]
+    attempt_budget: int
+    renewal_delays: tuple[timedelta, ...]
+    renewal_spread: timedelta
+    method_limit_per_day: int
+    method_limit_per_30_days: int
+
+
+@dataclass(frozen=True, slots=True)
+class MethodUse:
+    """How one merchant's attempts on one payment method have gone, over all payments."""
+
+    declined_hard: bool = False
+    retry_not_before: datetime | None = None
+    # When each failed or still unknown attempt of the last 30 days was sent, oldest first.
+    unpaid_at: list[datetime] = field(default_factory=list)
+
+
+# A merchant id (or "") and a method fingerprint.
+Method = tuple[str, str]
+
+
+def timeout_factor(transaction: Transaction) -> int:
+    """Focused work and compensations are last chances, so they wait twice as long."""
+    return 2 if transaction.focused or transaction.origin is Origin.COMPENSATION else 1

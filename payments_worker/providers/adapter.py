@@ -1,0 +1,60 @@
+"""What every adapter is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ..domain.evidence import Answer
+from ..domain.model import Transaction
+from ..settings.provider import ProviderSettings
+from ..transport.messages import Operation
+
+
+class BadSignature(Exception):
+    """The callback is not provably the provider's."""
+
+
+class UnreadableCallback(Exception):
+    """The callback is not in the provider's format. The message is ours, and is sent back."""
+
+
+@dataclass(frozen=True, slots=True)
+class Callback:
+    # Our reference and what is said of it; empty for news that does not concern us.
+    answers: list[tuple[str, Answer]]
+    acknowledgement: bytes = b""
+    acknowledgement_type: str = "text/plain"
+
+
+class Adapter:
+    """Operations may raise anything on a reply that they cannot read: the caller records no answer."""
+
+    settings_class: ClassVar[type[ProviderSettings]] = ProviderSettings
+
+    has_inquiry = True
+    has_send = True
+    has_reversal = True
+    # Patterns that the ids and keys we derive for new attempts must match in full.
+    legal_reference = r".{1,200}"
+    legal_key = r"[\x21-\x7e]{1,200}"
+    # The most requests that one operation normally makes; its deadline allows for this many.
+    requests_per_operation = 1
+
+    def __init__(self, settings: ProviderSettings) -> None:
+        self.settings = settings
+
+    def inquire(self, transaction: Transaction) -> Operation[Answer]:
+        """Ask about the transaction by our reference. Must move no money."""
+        raise NotImplementedError
+
+    def send(self, transaction: Transaction, request: dict[str, Any]) -> Operation[Answer]:
+        """Send the stored request under the transaction's reference and idempotency key."""
+        raise NotImplementedError
+
+    def reverse(self, transaction: Transaction) -> Operation[Answer]:
+        """Undo a charge, safely if repeated. PROCESSING means accepted but not confirmed."""
+        raise NotImplementedError
+
+    def read_callback(self, headers: Mapping[str, str], body: bytes) -> Callback:
+        """Verify and read a callback. Header names are in lower case."""
+        raise BadSignature

@@ -1,0 +1,123 @@
+"""The whole configuration, and where it is read from."""
+
+import os
+import tomllib
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from .access import Flower, Tokens
+from .events import Events
+from .schedule import Attempts, Renewals, Schedule
+from .values import ConfigurationError, PositiveDuration, Secrets
+
+CONFIG_VARIABLE = "PAYMENTS_WORKER_CONFIG"
+DEFAULT_CONFIG = Path("payments-worker.toml")
+
+# Hosting platforms set these without our prefix.
+_PLATFORM_VARIABLES = ("DATABASE_URL", "REDIS_URL", "BROKER_URL", "PORT")
+
+
+def _scheme(*schemes: str) -> AfterValidator:
+    def check(url: SecretStr) -> SecretStr:
+        if url.get_secret_value().partition("://")[0] not in schemes:
+            raise ValueError(f"write an address that starts with {schemes[0]}://")
+        return url
+
+    return AfterValidator(check)
+
+
+DatabaseUrl = Annotated[SecretStr, _scheme("postgresql", "postgres", "postgresql+psycopg2")]
+RedisUrl = Annotated[SecretStr, _scheme("redis", "rediss")]
+ProviderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="PAYMENTS_WORKER_",
+        env_nested_delimiter="__",
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
+    )
+
+    database_url: DatabaseUrl | None = None
+    redis_url: RedisUrl | None = None
+    broker_url: SecretStr | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=1, le=65535)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    secret_key: Secrets = ()
+    unmatched_expire_after: PositiveDuration = timedelta(days=3)
+
+    tokens: Tokens = Tokens()
+    flower: Flower = Flower()
+    schedule: Schedule = Schedule()
+    attempts: Attempts = Attempts()
+    renewals: Renewals = Renewals()
+    events: Events = Events()
+    # Each adapter checks its own section: see providers/registry.py.
+    providers: dict[ProviderName, dict[str, Any]] = Field(default_factory=dict, repr=False)
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @model_validator(mode="after")
+    def _has_real_keys(self) -> Self:
+        if "..." in (key.get_secret_value() for key in self.secret_key):
+            raise ValueError('secret_key is still "..."; `payments-worker init` makes a real one')
+        return self
+
+    def url(self, name: Literal["database_url", "redis_url", "broker_url"]) -> str:
+        url: SecretStr | None = getattr(self, name)
+        if url is None and name == "broker_url":
+            return self.url("redis_url")
+        if url is None:
+            raise ConfigurationError(
+                f"{name.upper()} is not set; set it, or try things out with `payments-worker up --embedded`"
+            )
+        return url.get_secret_value()
+
+
+def config_path() -> Path | None:
+    if named := os.environ.get(CONFIG_VARIABLE):
+        return Path(named)
+    return DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None
+
+
+def load_settings() -> Settings:
+    values = _read(path) if (path := config_path()) else {}
+    values |= {name.lower(): os.environ[name] for name in _PLATFORM_VARIABLES if os.environ.get(name)}
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        raise ConfigurationError.from_validation(error) from None
+    except SettingsError as error:
+        raise ConfigurationError(f"{error}; in the environment, write lists and tables as JSON") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise ConfigurationError(f"cannot read {path} ({CONFIG_VARIABLE}): {error.strerror}") from None
+    except ValueError as error:
+        raise ConfigurationError(f"{path} is not TOML in UTF-8: {error}") from None
