@@ -39,6 +39,8 @@ class Adapter:
     legal_key = r"[\x21-\x7e]{1,200}"
     # The most requests that one operation normally makes; its deadline allows for this many.
     requests_per_operation = 1
+    # The keys of a report's `lookup` without which the provider cannot be asked.
+    lookup_keys: tuple[str, ...] = ()
 
     def __init__(self, settings: ProviderSettings) -> None:
         self.settings = settings

@@ -1,0 +1,75 @@
+"""Builds each configured provider's adapter, and refuses settings that cannot work."""
+
+from collections.abc import Iterator, Mapping
+from pkgutil import resolve_name
+from typing import Any
+
+from pydantic import ValidationError
+
+from ..settings import ConfigurationError, Settings
+from .adapter import Adapter
+
+_BUILT_IN = {
+    "http": f"{__package__}.http:HttpAdapter",
+    "stripe": f"{__package__}.stripe:StripeAdapter",
+    "toss": f"{__package__}.toss:TossAdapter",
+    "portone": f"{__package__}.portone:PortOneAdapter",
+    "adyen": f"{__package__}.adyen:AdyenAdapter",
+}
+
+
+def load_providers(settings: Settings) -> dict[str, Adapter]:
+    adapters = {name: _load(name, section, settings) for name, section in settings.providers.items()}
+    problems = [f"providers.{name}.{each}" for name in adapters for each in _contradictions(name, adapters)]
+    if problems:
+        raise ConfigurationError("; ".join(problems))
+    return adapters
+
+
+def _load(name: str, section: Mapping[str, Any], settings: Settings) -> Adapter:
+    adapter_class = _adapter_class(name, section.get("adapter", "http"))
+    schedule = section.get("schedule", {})
+    if isinstance(schedule, Mapping):
+        # The provider's own keys win over the global ones, and those over the adapter's defaults.
+        defaults = adapter_class.settings_class.model_fields["schedule"].default
+        schedule = {**dict(defaults), **settings.schedule.model_dump(exclude_unset=True), **schedule}
+    try:
+        return adapter_class(adapter_class.settings_class.model_validate({**section, "schedule": schedule}))
+    except ValidationError as error:
+        raise ConfigurationError.from_validation(error, "providers", name) from None
+    except ConfigurationError as error:
+        raise ConfigurationError(f"providers.{name}.{error}") from None
+
+
+def _adapter_class(name: str, adapter: object) -> type[Adapter]:
+    key = f"providers.{name}.adapter"
+    path = _BUILT_IN.get(str(adapter), str(adapter))
+    if ":" not in path:
+        raise ConfigurationError(f'{key}: write one of {", ".join(_BUILT_IN)}, or "package:Class"')
+    try:
+        found = resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ConfigurationError(f"{key}: cannot import {path} ({error}); is it installed?") from None
+    if not (isinstance(found, type) and issubclass(found, Adapter)):
+        raise ConfigurationError(f"{key}: {path} is not a subclass of {Adapter.__module__}.Adapter")
+    return found
+
+
+def _contradictions(name: str, adapters: Mapping[str, Adapter]) -> Iterator[str]:
+    adapter = adapters[name]
+    settings = adapter.settings
+    if settings.late_success == "reverse" and not adapter.has_reversal:
+        yield 'late_success: "reverse" needs a reversal, and this provider has none'
+    if settings.give_up_within and not adapter.has_reversal:
+        yield "give_up_within: giving up needs a reversal, and this provider has none"
+    if settings.idempotency_window and not adapter.has_send:
+        yield "idempotency_window: it allows resends, and this provider has no way to send"
+    for other in settings.compensate_with:
+        if other == name:
+            yield "compensate_with: a compensation goes through another provider; remove this one"
+        elif other not in adapters:
+            yield f"compensate_with: there is no [providers.{other}]"
+        elif not adapters[other].has_send:
+            yield f"compensate_with: {other} has no way to send"
+        elif keys := adapters[other].lookup_keys:
+            yield f"compensate_with: {other} needs lookup.{keys[0]}, which a new attempt would not have"
