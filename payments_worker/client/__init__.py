@@ -1,0 +1,1 @@
+"""The gateway's side. Modules here import only requests and the standard library as they load."""
