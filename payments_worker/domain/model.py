@@ -108,7 +108,8 @@ class Progress(Struct, omit_defaults=True, gc=False):
     resends: int = 0
     sends_without_end: int = 0
     send_ended_at: datetime | None = None
-    # The deadline of a call that moves money: until then, nobody else calls about this transaction.
+    # A call that moves money is under way: until its deadline, nobody else calls about this transaction.
+    busy_since: datetime | None = None
     busy_until: datetime | None = None
 
     reversal: ReversalReason | None = None
@@ -128,7 +129,9 @@ class Progress(Struct, omit_defaults=True, gc=False):
     # When the sweep must next look, for the rules that only time sets off.
     review_at: datetime | None = None
 
+    reported: bool = False
     announced_success: bool = False
+    # The provider has contradicted itself or us about this transaction, so nothing automatic builds on it.
     contested: bool = False
     cases_raised: tuple[str, ...] = ()
     opening_key: str | None = None

@@ -40,8 +40,10 @@ class ProviderPolicy:
     has_reversal: bool
     legal_reference: re.Pattern[str]
     legal_key: re.Pattern[str]
-    # The provider's part of the traffic, relative to the others; health moves it.
-    share: float = 1.0
+    # The provider's part of new attempts, relative to the others, is its weight times its health.
+    weight: float
+    # From 0, when it should get no traffic, to 1.
+    health: float = 1.0
 
     def key_expires_at(self, transaction: Transaction) -> datetime | None:
         if self.idempotency_window is None:
@@ -56,11 +58,16 @@ class ProviderPolicy:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Policy:
     providers: Mapping[str, ProviderPolicy]
+    # For a provider that has left the configuration: its transactions still escalate.
+    retired: ProviderPolicy
     attempt_budget: int
     renewal_delays: tuple[timedelta, ...]
     renewal_spread: timedelta
     method_limit_per_day: int
     method_limit_per_30_days: int
+
+    def of(self, transaction: Transaction) -> ProviderPolicy:
+        return self.providers.get(transaction.provider, self.retired)
 
 
 @dataclass(frozen=True, slots=True)

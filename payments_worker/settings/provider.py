@@ -37,6 +37,8 @@ class ProviderSettings(Connection):
     # Set to give up by reversal once the inquiries run out, no later than this after sending.
     give_up_within: PositiveDuration | None = None
     compensate_with: Annotated[tuple[str, ...], Listed] = ()
+    # Its part of the attempts that name no provider, relative to the others.
+    weight: float = Field(1, ge=0, le=1000)
     # Raw code to class, over the adapter's own table.
     decline_codes: dict[str, DeclineClass] = Field(default_factory=dict)
 

@@ -1,0 +1,52 @@
+"""Why a person must look. docs/runbook.md says what to do about each."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class CaseReason(StrEnum):
+    FOCUSED = "focused"
+    AMOUNT_MISMATCH = "amount_mismatch"
+    CURRENCY_MISMATCH = "currency_mismatch"
+    LATE_SUCCESS = "late_success"
+    FAILED_AFTER_SUCCESS = "failed_after_success"
+    OPERATOR_OVERRULED = "operator_overruled"
+    RECHECK_UNANSWERED = "recheck_unanswered"
+    REVERSAL_WITHHELD = "reversal_withheld"
+    EVENT_UNDELIVERABLE = "event_undeliverable"
+
+    PAID_TWICE = "paid_twice"
+    REVERSAL_IMPOSSIBLE = "reversal_impossible"
+    REVERSAL_REFUSED = "reversal_refused"
+    REVERSAL_UNCONFIRMED = "reversal_unconfirmed"
+    SEND_UNRECORDED = "send_unrecorded"
+    COMPENSATION_FAILED = "compensation_failed"
+
+
+EMERGENCIES = frozenset(
+    {
+        CaseReason.PAID_TWICE,
+        CaseReason.REVERSAL_IMPOSSIBLE,
+        CaseReason.REVERSAL_REFUSED,
+        CaseReason.REVERSAL_UNCONFIRMED,
+        CaseReason.SEND_UNRECORDED,
+        CaseReason.COMPENSATION_FAILED,
+    }
+)
+
+
+class NewCase(Struct, kw_only=True):
+    reason: CaseReason
+    transaction_id: str | None
+    payment_id: str | None
+    provider: str | None
+    detail: str
+
+
+class CaseClosing(Struct, kw_only=True):
+    transaction_id: str
+    # None closes every open case of the transaction.
+    reason: CaseReason | None
+    resolution: str
+    actor: str | None = None

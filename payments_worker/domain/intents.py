@@ -1,0 +1,28 @@
+"""Rule 7: a call that moves money is committed before it is made."""
+
+from datetime import timedelta
+
+from .decision import Action, Decision
+from .evidence import Evidence
+from .model import Source, Transaction
+from .policy import timeout_factor
+
+# Time to write a call's answer before another worker takes over.
+WRITE_MARGIN = timedelta(seconds=5)
+
+
+def commit_intent(decision: Decision, transaction: Transaction, call: Source) -> None:
+    deadline = decision.policy.of(transaction).call_deadline * timeout_factor(transaction)
+    transaction.progress.busy_since = decision.now
+    transaction.progress.busy_until = decision.now + deadline + WRITE_MARGIN
+    decision.note(transaction, Action.INTENT, source=call)
+    decision.call = call
+
+
+def end_intent(transaction: Transaction, evidence: Evidence) -> bool:
+    """False for the late answer of a call that another worker has taken over from."""
+    progress = transaction.progress
+    if evidence.began_at != progress.busy_since:
+        return False
+    progress.busy_since = progress.busy_until = None
+    return True

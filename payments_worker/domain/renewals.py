@@ -1,0 +1,64 @@
+"""A renewal has no customer waiting, so its soft declines are tried again over days."""
+
+from datetime import datetime, timedelta
+
+from ..client.spread import merchant_delay_seconds
+from . import attempts
+from .compensation import is_safely_closed
+from .decision import Action, Decision
+from .model import DeclineClass, Origin, Transaction
+from .policy import Mode
+from .reversals import MODE_POLL
+
+
+def after_failure(decision: Decision, failed: Transaction) -> None:
+    transactions, delays = decision.payment.transactions, decision.policy.renewal_delays
+    if not (failed.renewal and failed.sealed_request) or failed is not transactions[-1]:
+        return
+    if len(transactions) > len(delays) or not is_safely_closed(decision, failed):
+        return
+    spread = int(decision.policy.renewal_spread.total_seconds())
+    delay = timedelta(seconds=merchant_delay_seconds(failed.merchant_id, spread) if failed.merchant_id else 0)
+    renew_at = (failed.progress.retry_not_before or decision.now + delays[len(transactions) - 1]) + delay
+    failed.progress.renew_at = renew_at
+    decision.note(failed, Action.PLANNED, f"renewal at {renew_at:%Y-%m-%dT%H:%M:%SZ}")
+
+
+def renew(decision: Decision, failed: Transaction) -> datetime | None:
+    progress = failed.progress
+    if progress.renew_at is None:
+        return None
+    if decision.payment.cancelled_at or any(each.stands for each in decision.payment.transactions):
+        progress.renew_at = None
+        return None
+    if decision.now < progress.renew_at:
+        return progress.renew_at
+    if wait_until := _must_wait_until(decision, failed):
+        progress.renew_at = wait_until
+        return wait_until
+
+    progress.renew_at = None
+    request = attempts.follow_up(failed, Origin.RENEWAL)
+    reason = attempts.refusal(decision, request)
+    if decision.method_use(failed.merchant_id, failed.method_fingerprint).declined_hard:
+        failed.decline_class = DeclineClass.HARD
+    if reason or not is_safely_closed(decision, failed):
+        decision.note(failed, Action.WITHDRAWN, f"no renewal: {reason or 'the failure is in doubt'}")
+    elif decision.policy.of(failed).mode is Mode.OBSERVE:
+        decision.note(failed, Action.OBSERVED, "would renew")
+    else:
+        attempts.open_attempt(decision, request, failed.provider)
+    return None
+
+
+def _must_wait_until(decision: Decision, failed: Transaction) -> datetime | None:
+    use = decision.method_use(failed.merchant_id, failed.method_fingerprint)
+    if use.declined_hard:
+        return None
+    if decision.policy.of(failed).mode is Mode.PAUSED or any(
+        each.is_open for each in decision.payment.transactions
+    ):
+        return decision.now + MODE_POLL
+    if use.retry_not_before and decision.now < use.retry_not_before:
+        return use.retry_not_before
+    return attempts.scheme_limit_ends_at(decision.policy, use, decision.now)
