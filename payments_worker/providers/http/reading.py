@@ -1,0 +1,191 @@
+"""Reads a provider's reply by its mapping. Whatever the mapping does not list is no answer."""
+
+import re
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from operator import methodcaller
+from typing import Any
+from urllib.parse import parse_qsl
+
+import jmespath
+import msgspec
+from jmespath.exceptions import JMESPathError
+from jmespath.functions import Functions
+
+from ...domain.evidence import Answer, Status, no_answer
+from ...domain.money import EXPONENTS, to_minor
+from ...settings import ConfigurationError
+from ...transport.messages import Reply
+from ..declines import ISO_8583, declined
+from ..replies import Unanswered
+from .mapping import ANY_STATUS, Encoding, HttpSettings, ReplyMapping, StatusTable
+
+Pick = Callable[[Any], Any]
+
+_decode_json = msgspec.json.Decoder(float_hook=Decimal).decode
+_AMOUNT = re.compile(r"[0-9]{1,20}(\.[0-9]{1,8})?")
+_FLAGS = {"true": True, "false": False}
+# Replies that say "we have nothing" seldom repeat the reference.
+_MAY_OMIT_REFERENCE = (Status.NOT_FOUND, Status.NOT_REVERSIBLE)
+
+
+def decode(encoding: Encoding, body: bytes) -> Any:
+    """The body's fields, or None if it is not in that encoding."""
+    try:
+        if encoding == "json":
+            return _decode_json(body)
+        return dict(
+            parse_qsl(body.decode(), keep_blank_values=True, strict_parsing=True, max_num_fields=1000)
+        )
+    except (ValueError, ArithmeticError, RecursionError):
+        return None
+
+
+def compile_path(key: str, expression: str | None) -> Pick:
+    if expression is None:
+        return lambda _: None
+    try:
+        compiled = jmespath.compile(expression)
+    except JMESPathError:
+        raise ConfigurationError(f"{key}: not a JMESPath expression") from None
+    tree = compiled.parsed
+    _check_functions(key, tree)
+    if tree["type"] == "field":
+        # Most paths are one name, and interpreting them would cost more than the rest of the reading.
+        get = methodcaller("get", tree["value"])
+        return lambda document: get(document) if type(document) is dict else None
+
+    def search(document: Any) -> Any:
+        try:
+            return compiled.search(document)
+        except (JMESPathError, TypeError):
+            return None
+
+    return search
+
+
+def _check_functions(key: str, node: Any) -> None:
+    """JMESPath would find a misspelt function only when a reply came."""
+    if not isinstance(node, dict):
+        return
+    if node["type"] == "function_expression" and not hasattr(Functions, f"_func_{node['value']}"):
+        raise ConfigurationError(f"{key}: JMESPath has no function {node['value']}()")
+    for child in node["children"]:
+        _check_functions(key, child)
+
+
+def scalar(value: object) -> str | None:
+    if type(value) is str:
+        return value
+    return str(value).lower() if isinstance(value, (int, Decimal)) else None
+
+
+class Reader:
+    def __init__(self, name: str, own: ReplyMapping, settings: HttpSettings) -> None:
+        self.mapping = mapping = settings.reply_to(own)
+
+        def key(field: str) -> str:
+            is_shared = settings.reply is not None and field not in own.model_fields_set
+            return f"reply.{field}" if is_shared else f"{name}.reply.{field}"
+
+        def path(field: str) -> Pick:
+            return compile_path(key(field), getattr(mapping, field))
+
+        for field, problem in _problems(name, mapping):
+            raise ConfigurationError(f"{key(field)}: {problem}")
+        self.reference, self._status, self._code = path("reference"), path("status"), path("code")
+        self._amount, self._currency, self._captured = path("amount"), path("currency"), path("captured")
+        self._provider_reference, self._advice_code = path("provider_reference"), path("advice_code")
+        self._statuses = _table(mapping.statuses)
+        self._errors = {http_status: _table(table) for http_status, table in mapping.errors.items()}
+        self._declines = ISO_8583 if mapping.decline_table == "iso8583" else {}
+        self._overrides = settings.decline_codes
+
+    def read_reply(self, reply: Reply, expected_reference: str | None) -> Answer:
+        document = decode(self.mapping.encoding, reply.body)
+        reference = self.reference(document)
+        if reference is not None and scalar(reference) != expected_reference:
+            return no_answer("the reply is about another reference")
+        answer = self.read(document, reply.status)
+        lacks_reference = reference is None and expected_reference is not None and reply.status < 300
+        if lacks_reference and answer.status not in (Status.NO_ANSWER, *_MAY_OMIT_REFERENCE):
+            return no_answer("the reply does not say which transaction it is about")
+        return answer
+
+    def read(self, document: Any, http_status: int = 200) -> Answer:
+        table = self._statuses if 200 <= http_status < 300 else self._errors.get(http_status, {})
+        word = scalar(self._status(document))
+        status = table.get(word) or table.get(ANY_STATUS)
+        code = scalar(self._code(document))
+        if status is None:
+            what = "no status" if word is None else "a status that is not mapped"
+            return Answer(Status.NO_ANSWER, code=code, reason=f"HTTP {http_status} with {what}")
+        provider_reference = scalar(self._provider_reference(document))
+        if status is Status.FAILED:
+            return declined(
+                code,
+                self._overrides,
+                table=self._declines,
+                advice_code=scalar(self._advice_code(document)),
+                provider_reference=provider_reference,
+            )
+        if status is not Status.SUCCESS:
+            return Answer(status, provider_reference=provider_reference, code=code)
+        amount_minor, currency = self._money(document)
+        captured = _FLAGS.get(scalar(self._captured(document)) or "")
+        return Answer(status, amount_minor, currency, provider_reference, code, captured=captured)
+
+    def _money(self, document: Any) -> tuple[int, str]:
+        amount, currency = self._amount(document), self._currency(document)
+        if amount is None or not currency or type(currency) is not str:
+            raise Unanswered("a success without an amount and a currency")
+        currency = currency.upper()
+        is_minor = self.mapping.amount_unit == "minor"
+        if is_minor and type(amount) is int:
+            return amount, currency
+        match = _AMOUNT.fullmatch(scalar(amount) or "")
+        if match and is_minor and not match[1]:
+            return int(match[0]), currency
+        if match and not is_minor and currency in EXPONENTS:
+            try:
+                return to_minor(Decimal(match[0]), currency), currency
+            except ValueError:
+                raise Unanswered("a success with more decimals than its currency has") from None
+        raise Unanswered("a success whose amount or currency cannot be read")
+
+
+def _table(statuses: StatusTable) -> dict[str | None, Status]:
+    return {word: Status(status) for word, status in statuses.items()}
+
+
+def _problems(name: str, mapping: ReplyMapping) -> Iterator[tuple[str, str]]:
+    outcomes = set(mapping.statuses.values())
+    if mapping.status is None:
+        yield "status", "missing; give the JMESPath of the provider's status"
+    if not outcomes:
+        yield "statuses", 'missing; list the statuses that you are sure of, such as PAID = "SUCCESS"'
+    if mapping.amount is not None and mapping.amount_unit is None:
+        yield "amount_unit", 'missing; write "minor" if 49.90 comes as 4990, or else "major"'
+    if "SUCCESS" in outcomes and name in ("inquiry", "send"):
+        for field in ("amount", "currency"):
+            if getattr(mapping, field) is None:
+                yield field, "missing; a success counts only if its amount and currency match ours"
+    if name == "reversal" and not outcomes & {"REVERSED", "PROCESSING"}:
+        yield "statuses", "no status means REVERSED, so a reversal could never be confirmed"
+    if ANY_STATUS in mapping.statuses:
+        yield "statuses", f'"{ANY_STATUS}" would make an answer of anything; list each status'
+    for http_status, table in mapping.errors.items():
+        if not 400 <= http_status < 500 or http_status in (401, 429):
+            yield "errors", f"HTTP {http_status} is never an answer here; only 4xx can be, but not 401 or 429"
+        if table.get(ANY_STATUS, "PROCESSING") != "PROCESSING":
+            yield (
+                "errors",
+                f'"{ANY_STATUS}" can only mean PROCESSING: any proxy can send a bare {http_status}',
+            )
+        if "SUCCESS" in table.values():
+            yield "errors", f"HTTP {http_status} cannot mean SUCCESS"
+        if name == "inquiry" and "FAILED" in table.values():
+            yield (
+                "errors",
+                "a refused inquiry does not mean that the payment failed; move it to send.reply.errors",
+            )

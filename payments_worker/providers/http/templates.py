@@ -1,0 +1,164 @@
+"""Text with {placeholders}, compiled at start-up into functions of a transaction and its stored request."""
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from decimal import Decimal
+from operator import attrgetter
+from string import Formatter
+from typing import Any
+from uuid import uuid4
+
+import msgspec
+
+from ...domain.model import Transaction
+from ...domain.money import to_major
+from ...settings import ConfigurationError
+from ..replies import Unanswered
+from .mapping import HttpSettings
+
+Stored = dict[str, Any] | None
+Render = Callable[[Transaction, Stored], Any]
+
+# A request that holds none of these, and no lookup key, does not say which transaction it is about.
+IDENTIFIERS = frozenset({"transaction_id", "idempotency_key", "payment_id", "order_id", "provider_reference"})
+
+_ATTRIBUTES = {name: name for name in IDENTIFIERS - {"transaction_id"}} | {
+    "transaction_id": "id",
+    "kind": "kind.value",
+    **{name: name for name in ("amount_minor", "currency", "merchant_id", "original_transaction_id")},
+}
+_OTHER_NAMES = "amount_major, sent_at, now, uuid, api_key, secrets.NAME, lookup.NAME, request, request.NAME"
+
+encode_json = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def as_text(value: object) -> str:
+    """Text as it is; anything else as JSON writes it."""
+    return value if isinstance(value, str) else encode_json(value).decode()
+
+
+def split_template(key: str, template: str) -> Iterator[tuple[str, str | None, str]]:
+    """Each piece of plain text, with the name and the format of the placeholder that follows it."""
+    try:
+        pieces = list(Formatter().parse(template))
+    except ValueError:
+        raise ConfigurationError(f"{key}: a brace is not closed; write a plain brace twice") from None
+    for literal, name, form, conversion in pieces:
+        if conversion:
+            raise ConfigurationError(f"{key}: write a format after a colon, such as {{{name}:text}}")
+        yield literal, name, form or ""
+
+
+class Templates:
+    """Compiles the templates of one call, and remembers the placeholders that they use."""
+
+    def __init__(self, settings: HttpSettings) -> None:
+        self._settings = settings
+        self.used: set[str] = set()
+
+    def text(self, key: str, template: str, escape: Callable[[str], str] = str) -> Render:
+        """Only the values are escaped; the text around them is the configuration's own."""
+        pieces = [
+            (literal, None if name is None else self._placeholder(key, name, form))
+            for literal, name, form in split_template(key, template)
+        ]
+
+        def render(transaction: Transaction, request: Stored) -> str:
+            text = ""
+            for literal, value in pieces:
+                text += literal if value is None else literal + escape(as_text(value(transaction, request)))
+            return text
+
+        return render
+
+    def tree(self, key: str, template: object) -> Render:
+        """A body. A string that is one placeholder and nothing else keeps its value's type."""
+        if isinstance(template, dict):
+            fields = {name: self.tree(f"{key}.{name}", value) for name, value in template.items()}
+            return lambda *given: {name: render(*given) for name, render in fields.items()}
+        if isinstance(template, list):
+            items = [self.tree(key, item) for item in template]
+            return lambda *given: [render(*given) for render in items]
+        if not isinstance(template, str):
+            return lambda *_: template
+        match list(split_template(key, template)):
+            case [("", str(name), form)]:
+                return self._placeholder(key, name, form)
+        return self.text(key, template)
+
+    def _placeholder(self, key: str, name: str, form: str) -> Render:
+        self.used.add(name)
+        if name in ("sent_at", "now"):
+            return self._time(key, name, form)
+        source = self._source(key, name)
+
+        def value(transaction: Transaction, request: Stored) -> Any:
+            if (found := source(transaction, request)) is None:
+                raise Unanswered(f"not sent: the report has no {name}")
+            return found
+
+        if not form:
+            return value
+        convert = _conversion(key, name, form)
+        return lambda *given: convert(as_text(value(*given)))
+
+    def _source(self, key: str, name: str) -> Render:
+        group, *path = name.split(".")
+        if name in _ATTRIBUTES:
+            attribute = attrgetter(_ATTRIBUTES[name])
+            return lambda transaction, _: attribute(transaction)
+        if name == "amount_major":
+            return lambda transaction, _: to_major(transaction.amount_minor, transaction.currency)
+        if name == "uuid":
+            return lambda *_: str(uuid4())
+        if group == "lookup" and len(path) == 1:
+            return lambda transaction, _: _descend(transaction.lookup, path)
+        if group == "request":
+            return lambda _, request: _descend(request, path)
+        if name == "api_key" or (group == "secrets" and len(path) == 1):
+            secrets = self._settings.secrets.get(path[0]) if path else self._settings.api_key
+            if not secrets:
+                raise ConfigurationError(f"{key}: it uses {{{name}}}, and {name} is not set")
+            secret = secrets[0].get_secret_value()
+            return lambda *_: secret
+        known = ", ".join(sorted(_ATTRIBUTES))
+        raise ConfigurationError(f"{key}: there is no placeholder {{{name}}}; use {known}, {_OTHER_NAMES}")
+
+    def _time(self, key: str, name: str, form: str) -> Render:
+        if form and form != "unix" and "%" not in form:
+            raise ConfigurationError(f"{key}: write {{{name}}}, {{{name}:unix}} or such as {{{name}:%Y%m%d}}")
+        if form not in ("", "unix") and "timezone" not in self._settings.model_fields_set:
+            raise ConfigurationError(f"{key}: {{{name}:{form}}} needs the provider's timezone; set timezone")
+        zone = self._settings.timezone
+
+        def value(transaction: Transaction, _: Stored) -> int | str:
+            moment = (transaction.sent_at if name == "sent_at" else datetime.now(UTC)).astimezone(zone)
+            if form == "unix":
+                return int(moment.timestamp())
+            return moment.strftime(form) if form else moment.isoformat(timespec="seconds")
+
+        return value
+
+
+def _descend(value: Any, path: list[str]) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def _conversion(key: str, name: str, form: str) -> Callable[[str], object]:
+    def number(text: str) -> Decimal:
+        if not re.fullmatch(r"[0-9]{1,30}(\.[0-9]{1,10})?", text):
+            raise Unanswered(f"not sent: {name} is not a number")
+        return Decimal(text)
+
+    if form == "number":
+        return number
+    if form in ("text", "upper", "lower"):
+        return {"text": str.__str__, "upper": str.upper, "lower": str.lower}[form]
+    if re.fullmatch(r"0[1-9][0-9]?", form):
+        return lambda text: text.rjust(int(form), "0")
+    raise ConfigurationError(
+        f"{key}: after the colon write text, number, upper, lower, or a width such as 06"
+    )
