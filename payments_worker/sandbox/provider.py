@@ -1,0 +1,200 @@
+"""The sandbox without I/O or a clock: calls go in with the time, and replies and callbacks come out."""
+
+import hmac
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from urllib.parse import unquote
+
+from payments_worker.sandbox import replies
+from payments_worker.sandbox.bank import DO_NOT_HONOUR, Bank
+from payments_worker.sandbox.callbacks import Callback
+from payments_worker.sandbox.ledger import Call, Delivery, leading, request_digest
+from payments_worker.sandbox.options import (
+    CallKind,
+    Faults,
+    SandboxError,
+    Script,
+    Seed,
+    Send,
+    Settings,
+    changed,
+    parse,
+)
+from payments_worker.sandbox.replies import Response
+
+_OUTAGE_FAULTS = {"error": "error", "hang": "never_received", "rate_limit": "rate_limited"}
+_TURNED_AWAY = {
+    "error": replies.UNAVAILABLE,
+    "html": replies.PROXY_PAGE,
+    "not_found": replies.NOT_FOUND,
+    "refused": replies.NOT_REVERSIBLE,
+}
+_SPOILED = {"error_after": replies.INTERNAL_ERROR, "garbage": replies.GARBAGE, "reset": replies.silence(0)}
+_FALSE_ANSWERS: dict[str, dict[str, object]] = {
+    "processing": {"status": "PROCESSING", "code": None},
+    "success": {"status": "SUCCESS", "code": "00"},
+    "failed": {"status": "FAILED", "code": DO_NOT_HONOUR},
+    "reversed": {"status": "REVERSED", "code": "00"},
+    "other_id": {"status": "SUCCESS", "code": "00", "transaction_id": "sandbox-someone-else"},
+}
+
+
+class Provider:
+    """Speaks the reference protocol. Times are epoch seconds. Not thread-safe."""
+
+    def __init__(self, settings: Settings | None = None, faults: Faults | None = None) -> None:
+        self._bank = Bank(settings or Settings(), faults or Faults())
+        self.ledger = self._bank.ledger
+
+    @property
+    def settings(self) -> Settings:
+        return self._bank.settings
+
+    def handle(self, method: str, path: str, headers: Mapping[str, str], body: bytes, now: float) -> Response:
+        """Answers one call. `path` is as it was sent, still percent-encoded."""
+        self.catch_up(now)
+        if not self.admits(headers):
+            return replies.UNAUTHORIZED
+        match method, path.partition("?")[0].split("/"):
+            case "GET", ["", "transactions", encoded] if encoded:
+                response = self._inquiry(unquote(encoded), now)
+            case "POST", ["", "transactions"]:
+                response = self._send(body, _header(headers, "idempotency-key"), now)
+            case "POST", ["", "transactions", encoded, "reversal"] if encoded:
+                call = self._receive(unquote(encoded), "reversal", now)
+                response = self._carry(call, partial(self._bank.reverse, call.transaction_id))
+            case _:
+                response = replies.NO_ROUTE
+        return replies.delayed(response, self.settings.latency_seconds)
+
+    def admits(self, headers: Mapping[str, str]) -> bool:
+        if self.settings.api_key is None:
+            return True
+        given = (_header(headers, "authorization") or "").encode(errors="replace")
+        return hmac.compare_digest(given, f"Bearer {self.settings.api_key}".encode())
+
+    def catch_up(self, now: float) -> None:
+        """Brings the ledger up to `now`: late requests land, and processing ends."""
+        self._bank.catch_up(now)
+
+    def advance(self, now: float) -> list[Callback]:
+        """Catches up, and hands over the callbacks due. Pass each one's result to `callback_answered`."""
+        self.catch_up(now)
+        return self._bank.outbox.take_due(self.settings, now)
+
+    def next_due(self) -> float | None:
+        """When `advance` next has something to do."""
+        times = (self._bank.later.next_due(), self._bank.outbox.next_due())
+        return min((time for time in times if time is not None), default=None)
+
+    def callback_answered(self, callback: Callback, reply_status: int | None, now: float) -> None:
+        self.ledger.add_delivery(Delivery(callback.transaction_id, callback.status, now, reply_status))
+        if reply_status is None or not 200 <= reply_status < 300:
+            self._bank.outbox.retry(callback, self.settings, now)
+
+    def configure(self, changes: Mapping[str, object]) -> None:
+        self._bank.settings = changed(self.settings, changes)
+        self._bank.fate.seed = self.settings.seed
+
+    def set_faults(self, changes: Mapping[str, object]) -> None:
+        self._bank.fate.faults = changed(self._bank.fate.faults, changes)
+
+    def heal(self) -> None:
+        """Ends the outage and all random faults. Scripts, and whatever is already under way, remain."""
+        self.configure({"outage": None})
+        self._bank.fate.faults = Faults()
+
+    def script(self, transaction_id: str, script: Script) -> None:
+        """Replaces the transaction's script, and exempts it from random faults."""
+        # Checked again, because a mistyped fault in a hand-built Script would pass for "ok".
+        self._bank.fate.set_script(transaction_id, changed(script, {}))
+
+    def seed(self, seeds: Iterable[Seed], now: float) -> None:
+        """Enters requests as if they had arrived, keys included. No call is recorded."""
+        self.catch_up(now)
+        for seed in seeds:
+            if seed.script:
+                self.script(seed.transaction_id, seed.script)
+            arrive = partial(self._bank.send, seed, seed.idempotency_key or seed.transaction_id, 0)
+            self._bank.later.add(now if seed.at is None else seed.at, arrive)
+        self.catch_up(now)
+
+    def finish(self, transaction_id: str, now: float, decline: str | None = None) -> None:
+        """Approves a transaction that is PROCESSING, or declines it with a code."""
+        self.catch_up(now)
+        running = [each for each in self.ledger.executions(transaction_id) if each.status == "PROCESSING"]
+        if not running:
+            raise SandboxError(f"{transaction_id!r} is {self.ledger.status(transaction_id)}, not PROCESSING")
+        for execution in running:
+            self._bank.finish(execution, decline, None, now)
+
+    def call_back(self, transaction_id: str, now: float) -> None:
+        """Makes a callback with the transaction's present status due now, whatever its script says."""
+        self.catch_up(now)
+        execution = leading(self.ledger.executions(transaction_id))
+        if execution is None:
+            raise SandboxError(f"{transaction_id!r} is not in the ledger: seed or send it first")
+        if not self.settings.callback_url:
+            raise SandboxError("there is no callback_url: configure one first")
+        self._bank.outbox.add(execution, now)
+
+    def _inquiry(self, transaction_id: str, now: float) -> Response:
+        call = self._receive(transaction_id, "inquiry", now)
+        if not self.settings.inquiry:
+            return replies.NO_ROUTE
+        if answer := _FALSE_ANSWERS.get(call.fault):
+            execution = leading(self.ledger.executions(transaction_id))
+            truth = replies.describe(execution) if execution else {"transaction_id": transaction_id}
+            return replies.json_reply(200, {**truth, **answer})
+        return self._carry(call, partial(self._bank.look_up, transaction_id))
+
+    def _send(self, body: bytes, key: str | None, now: float) -> Response:
+        try:
+            order = parse(Send, body)
+        except SandboxError as error:
+            return replies.refusal(400, str(error))
+        digest = None if order.request is None else request_digest(order.request)
+        call = self._receive(order.transaction_id, "send", now, key, digest)
+        return self._carry(call, partial(self._bank.send, order, key, self._slowness(call)))
+
+    def _receive(
+        self,
+        transaction_id: str,
+        kind: CallKind,
+        now: float,
+        key: str | None = None,
+        digest: str | None = None,
+    ) -> Call:
+        # An outage spends no step of a script.
+        outage = self.settings.outage
+        fault = _OUTAGE_FAULTS[outage] if outage else self._bank.fate.next_fault(transaction_id, kind)
+        call = Call(transaction_id, kind, now, fault, key, digest)
+        self.ledger.add_call(call)
+        return call
+
+    def _carry(self, call: Call, act: Callable[[float], Response]) -> Response:
+        """The network: decides whether and when `act` happens, and what the caller hears of it."""
+        hang = replies.silence(self.settings.hang_seconds)
+        match call.fault:
+            case "never_received":
+                return hang
+            case "lands_late":
+                self._bank.later.add(
+                    call.at + self._bank.fate.seconds(call.transaction_id, "late_seconds"), act
+                )
+                return hang
+            case "rate_limited":
+                return replies.rate_limited(self.settings.retry_after_seconds)
+            case fault if fault in _TURNED_AWAY:
+                return _TURNED_AWAY[fault]
+        response = act(call.at)
+        if call.fault == "reply_lost":
+            return hang
+        return _SPOILED.get(call.fault) or replies.delayed(response, self._slowness(call))
+
+    def _slowness(self, call: Call) -> float:
+        return self._bank.fate.seconds(call.transaction_id, "slow_seconds") if call.fault == "slow" else 0
+
+
+def _header(headers: Mapping[str, str], name: str) -> str | None:
+    return next((value for given, value in headers.items() if given.lower() == name), None)
