@@ -114,7 +114,7 @@ class HttpSettings(ProviderSettings):
         }
 
     def reply_to(self, own: ReplyMapping) -> ReplyMapping:
-        """A call's own keys over the shared ones. One that finds its own status owes the reference nothing."""
+        """A call's keys over the shared ones. With a status of its own, it inherits no default."""
         if self.reply is None and "status" in own.model_fields_set:
             return own
         return own.over(self.reply or REFERENCE_REPLY)

@@ -1,0 +1,93 @@
+"""What the contract suite needs from a stand-in for a provider, and how to run an adapter against one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from requests.structures import CaseInsensitiveDict
+
+from ..domain.evidence import Answer
+from ..domain.model import Kind, Origin, State, Transaction
+from ..transport.messages import NoReply, Operation, Reply, Request
+from .replies import guarded
+
+Handler = Callable[[Request], Reply]
+
+
+def example_transaction(reference: str, **changes: Any) -> Transaction:
+    now = datetime.now(UTC)
+    fields: dict[str, Any] = {
+        "id": reference,
+        "payment_id": reference,
+        "attempt": 1,
+        "provider": "double",
+        "kind": Kind.CHARGE,
+        "amount_minor": 4990,
+        "currency": "EUR",
+        "idempotency_key": reference,
+        "origin": Origin.REPORT,
+        "sent_at": now,
+        "reported_at": now,
+        "state": State.TIMEOUT,
+    }
+    return Transaction(**fields | changes)
+
+
+def drive(operation: Operation[Answer], handle: Handler) -> Answer:
+    """Run an operation as the worker does, with `handle` in place of the network. It may raise NoReply."""
+    running = guarded(operation)
+    try:
+        request = next(running)
+        while True:
+            try:
+                reply = handle(request)
+            except NoReply as error:
+                request = running.throw(error)
+            else:
+                request = running.send(Reply(reply.status, CaseInsensitiveDict(reply.headers), reply.body))
+    except StopIteration as stop:
+        answer: Answer = stop.value
+        return answer
+
+
+class Double(ABC):
+    """A provider in memory, with a ledger. Write it from the provider's documents, not from the adapter."""
+
+    # Set to False what the provider's replies do not tell.
+    tells_not_found = True
+    tells_processing = True
+    tells_decline = True
+    echoes_reference = True
+
+    @abstractmethod
+    def handle(self, request: Request) -> Reply:
+        """Answer a request as the provider would, moving money in the ledger if the request does."""
+
+    @abstractmethod
+    def approve(self, transaction: Transaction) -> None:
+        """The gateway's original request arrived, and the money moved."""
+
+    @abstractmethod
+    def decline(self, transaction: Transaction) -> None:
+        """The original request arrived, and was declined."""
+
+    @abstractmethod
+    def leave_processing(self, transaction: Transaction) -> None:
+        """The original request arrived, and has no result yet."""
+
+    @abstractmethod
+    def paid_minor(self, transaction: Transaction) -> int:
+        """The money taken or held under this reference, less what was given back, in ISO minor units."""
+
+    def transaction(self, reference: str) -> Transaction:
+        """A timed-out transaction as the gateway would report it. Override to set a currency or `lookup`."""
+        return example_transaction(reference)
+
+    def stored_request(self, transaction: Transaction) -> dict[str, Any]:
+        """The report's `request`, which the provider would approve."""
+        return {}
+
+    def callback(self, transaction: Transaction) -> tuple[Mapping[str, str], bytes] | None:
+        """The headers and body that announce the transaction's approval, if the provider sends any."""
+        return None
