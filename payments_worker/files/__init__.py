@@ -9,7 +9,7 @@
 A fault can lie in the last row, so read to the end before committing anything that cannot be repeated.
 """
 
-from payments_worker.files.model import Column, FileError, ReadOptions
+from payments_worker.files.model import Column, FileError, ReadOptions, label
 from payments_worker.files.table import Table
 
-__all__ = ["Column", "FileError", "ReadOptions", "Table"]
+__all__ = ["Column", "FileError", "ReadOptions", "Table", "label"]

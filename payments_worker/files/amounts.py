@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import cached_property
 
 from iso4217 import Currency
@@ -11,6 +12,7 @@ from payments_worker.files.model import FileError, Number
 
 _CODES = {currency.code for currency in Currency}
 _PLAIN = re.compile(r"(-?[0-9]{1,18})(?:([.,])([0-9]{1,2}))?")
+_SCIENTIFIC = re.compile(r"-?[0-9](?:[.,][0-9]{1,20})?[eE][+-]?[0-9]{1,2}")
 _WRITTEN = re.compile(r"([^0-9]*?)([.,]?[0-9](?:[0-9.,' ]*[0-9])?)([^0-9]*)")
 _SYMBOL = re.compile(r"[A-Z]{0,3}[$€£¥₩₹₽₺₪₫฿₱₦₴\\]|원|円|元|kr\.?|zł|Kč|Ft|Fr\.?|Rs\.?|Rp|RM|KD|BD")
 _SPELLINGS = str.maketrans("\u2212\u2013\u2010\u2011△▲\u2019", "------'")
@@ -48,6 +50,8 @@ class Amounts:
             whole, mark, fraction = plain.groups("")
             if len(fraction) <= exponent and (self._separator in (None, mark) or not mark):
                 return int(whole + fraction.ljust(exponent, "0"))
+        if _SCIENTIFIC.fullmatch(text):
+            text = _written_out(text, exponent, line)
         sign, digits = _split(text)
         readings = _readings(digits)
         if not readings:
@@ -95,6 +99,15 @@ class Amounts:
             elif len(readings := _readings(_split(text)[1])) == 1:
                 used.update(readings)
         return used
+
+
+def _written_out(text: str, exponent: int, line: int) -> Number:
+    """4.990E+01 as 49.90. A spreadsheet rounds what it saves this way, so text must show every digit."""
+    number = Decimal(text.replace(",", "."))
+    complete = isinstance(text, Number) or int(number.as_tuple().exponent) <= -exponent
+    if not complete or number.adjusted() >= 15:
+        raise FileError("may have been rounded by a spreadsheet; write the amount out in full", line, text)
+    return Number(f"{number:f}")
 
 
 def _split(text: str) -> tuple[int, str]:

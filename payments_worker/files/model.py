@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -48,6 +49,12 @@ class ReadOptions:
     decimal_separator: Literal[".", ","] | None = None
     date_order: DateOrder | None = None
     timezone: str | None = None
+
+
+@lru_cache(maxsize=1024)
+def label(cell: str) -> str:
+    """A currency or a status in upper case, however it was typed."""
+    return " ".join(unicodedata.normalize("NFKC", cell).upper().split()).removesuffix(".")
 
 
 def header_key(header: str) -> str:

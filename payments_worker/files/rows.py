@@ -19,7 +19,7 @@ _TOTAL = re.compile(
     r"($|[\s:(])",
     re.I,
 )
-_RULE = re.compile(r"[-=_*+|\s\x1a]*")
+_RULE = re.compile(r"[-=_*+|`\s\x1a]*")
 _FIGURE = re.compile(r"[-\d.,'()\s$€£¥₩]+")
 _NOTE = re.compile(r"[#*※(]*\s*[^\W\d_]+:?\s[^;\t|]*|[#※] .*|\(?\d+ (rows?|records?)\b.*")
 
@@ -87,6 +87,9 @@ def check_ids(rows: Rows, columns: list[Column], on_bad_row: Callable[[FileError
     for row in rows:
         for index in ids:
             cell = row[1][index]
+            if not cell.isprintable():
+                on_bad_row(FileError("has an invisible character in it; remove that", row[0], cell))
+                break
             if type(cell) is DateCell or (("+" in cell or "#" in cell) and _DESTROYED_ID.fullmatch(cell)):
                 problem = (
                     f"is what a spreadsheet made of a {columns[index].name}, and the original is lost; "

@@ -88,10 +88,14 @@ class TextFile:
 
 
 def _encoding(path: Path) -> str:
-    best = charset_normalizer.from_bytes(_sample(path), cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if best is None:
+    # A table of ids and figures is in no language, so the library's guess at one is turned off.
+    matches = charset_normalizer.from_bytes(
+        _sample(path), cp_isolation=_ENCODINGS, threshold=1.0, language_threshold=1.1
+    )
+    if not matches:
         raise FileError(f"the file is not text that we recognise; {_NAME_ENCODING}")
-    return best.encoding
+    # Its ranking marks down a euro sign beside digits, even in valid UTF-8.
+    return max(matches, key=lambda match: match.encoding == "utf_8").encoding
 
 
 def _sample(path: Path) -> bytes:
@@ -111,7 +115,7 @@ def _sample(path: Path) -> bytes:
 def _json_text(raw: msgspec.Raw) -> str:
     text = bytes(raw).decode()
     if text[0] == '"':
-        return msgspec.json.decode(raw, type=str)
+        return msgspec.json.decode(raw, type=str).strip()
     if text[0] in "-0123456789":
         return Number(text)
     return "" if text == "null" else text

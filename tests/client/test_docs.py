@@ -1,0 +1,22 @@
+import re
+from pathlib import Path
+
+PAGE = Path(__file__).parents[2] / "docs" / "client.md"
+
+
+def test_the_pages_snippets_run(api, serve, monkeypatch):
+    monkeypatch.setenv("PAYMENTS_WORKER_URL", api.url)
+    monkeypatch.setenv("PAYMENTS_WORKER_TOKEN", "gateway-token")
+    monkeypatch.setenv("EVENTS_SECRET", "whsec_a2V5")
+    page = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.S)), page)
+    provider = serve((200, {"status": "SUCCESS"}), "reset")
+
+    assert [page["charge"](provider.url, {}) for _ in range(2)] == ["SUCCESS", "TIMEOUT"]
+    assert [seen.body["transaction_id"] for seen in api.seen] == ["p_8841:1"]
+
+    applied = []
+    api.script[:] = [(200, {"events": events, "next": "1"}) for events in ([{"id": "e1"}], [])]
+    assert page["receive"](b"{}", {}, applied.append) == 401
+    assert page["catch_up"](None, applied.append) == "1"
+    assert applied == [{"id": "e1"}]
