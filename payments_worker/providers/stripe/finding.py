@@ -1,0 +1,106 @@
+"""Finds a transaction's objects by the reference in their metadata."""
+
+from datetime import timedelta
+
+from ...domain.model import Transaction
+from ...transport.messages import Operation
+from ..payloads import looked_up, read_as
+from ..replies import Unanswered, segment
+from .api import Api, M
+from .objects import UNITS, Intent, Listing, Movement, Payout, Refund
+
+# The gateway's clock may be ahead, and its library may have been retrying before the time it reports.
+_EARLIER_BY = timedelta(minutes=5)
+# A report that is later than this says nothing about when the request may have landed.
+_REPORT_DELAY_MAX = timedelta(hours=1)
+_MATCHES_MAX = 5
+
+
+def find_intents(api: Api, transaction: Transaction) -> Operation[list[Intent]]:
+    """The transaction's PaymentIntents as they are now. An empty list is proof of absence."""
+    known = looked_up(transaction, "payment_intent") or _known_id(transaction, "pi_")
+    ids = [known] if known else (yield from _search(api, transaction))
+    if not ids:
+        # The search index can lag by an hour, so only the list can say that there is none.
+        filters = {"customer": looked_up(transaction, "customer")}
+        ids = [each.id for each in (yield from _scan(api, transaction, "payment_intents", Movement, filters))]
+    if len(ids) > _MATCHES_MAX:
+        raise Unanswered("many PaymentIntents carry this reference")
+    intents = []
+    for intent_id in ids:
+        intents.append((yield from read_intent(api, transaction, intent_id)))
+    return intents
+
+
+def find_refunds(api: Api, transaction: Transaction) -> Operation[list[Refund]]:
+    if known := _known_id(transaction, "re_", "pyr_"):
+        return [(yield from _read(api, transaction, "refunds", known, Refund))]
+    filters = {"payment_intent": looked_up(transaction, "payment_intent")}
+    return (yield from _scan(api, transaction, "refunds", Refund, filters))
+
+
+def find_payouts(api: Api, transaction: Transaction) -> Operation[list[Payout]]:
+    if known := _known_id(transaction, "po_"):
+        return [(yield from _read(api, transaction, "payouts", known, Payout))]
+    return (yield from _scan(api, transaction, "payouts", Payout, {}))
+
+
+def read_intent(api: Api, transaction: Transaction, intent_id: str) -> Operation[Intent]:
+    return (yield from _read(api, transaction, "payment_intents", intent_id, Intent, "latest_charge"))
+
+
+def checked(api: Api, transaction: Transaction, found: M) -> M:
+    reference = found.tag(api.settings.reference_key)
+    is_named = found.id in (transaction.provider_reference, looked_up(transaction, "payment_intent"))
+    if reference != transaction.id and not (reference is None and is_named):
+        raise Unanswered("the reply is about another reference")
+    return found
+
+
+def _known_id(transaction: Transaction, *prefixes: str) -> str | None:
+    reference = transaction.provider_reference
+    return reference if reference and reference.startswith(prefixes) else None
+
+
+def _read(
+    api: Api, transaction: Transaction, path: str, object_id: str, shape: type[M], *expand: str
+) -> Operation[M]:
+    reply = yield api.get(f"{path}/{segment(object_id)}", {"expand[]": expand})
+    return checked(api, transaction, read_as(reply, shape))
+
+
+def _search(api: Api, transaction: Transaction) -> Operation[list[str]]:
+    key = api.settings.reference_key
+    value = transaction.id.replace("\\", "\\\\").replace('"', '\\"')
+    reply = yield api.get("payment_intents/search", {"query": f'metadata["{key}"]:"{value}"', "limit": 10})
+    if reply.status in (400, 404):
+        # Search is not offered in every country.
+        return []
+    # Search ignores case, and its statuses may be stale: take only the ids of exact matches.
+    return [each.id for each in read_as(reply, Listing[Movement]).data if each.tag(key) == transaction.id]
+
+
+def _scan(
+    api: Api, transaction: Transaction, path: str, shape: type[M], filters: dict[str, str | None]
+) -> Operation[list[M]]:
+    key = api.settings.reference_key
+    listed = yield from api.list_all(path, shape, filters | _window(api, transaction))
+    if matches := [each for each in listed if each.tag(key) == transaction.id]:
+        return matches
+    money = UNITS.to_provider(transaction.amount_minor, transaction.currency), transaction.currency
+    # If the gateway leaves the reference out, "not found" would be said of every payment that succeeded.
+    if any(each.tag(key) is None and (each.amount, each.currency.upper()) == money for each in listed):
+        raise Unanswered(f"one of the {path} of this amount and time has no metadata[{key}], and may be ours")
+    return []
+
+
+def _window(api: Api, transaction: Transaction) -> dict[str, int]:
+    """When the original request, or one of ours, can have made the object."""
+    sent_at, progress = transaction.sent_at, transaction.progress
+    window = {"created[gte]": int((sent_at - _EARLIER_BY).timestamp())}
+    if not progress.sends_without_end:
+        reported_at = min(transaction.reported_at, sent_at + _REPORT_DELAY_MAX)
+        last_sent_at = max(sent_at, reported_at, progress.send_ended_at or sent_at)
+        transit = max(api.settings.not_found_after, _EARLIER_BY)
+        window["created[lte]"] = int((last_sent_at + transit).timestamp())
+    return window

@@ -1,0 +1,69 @@
+"""Undoes a PaymentIntent: a cancel until it is captured, a refund afterwards."""
+
+from ...domain.evidence import Answer, Status, no_answer
+from ...domain.model import Transaction
+from ...transport.messages import Operation
+from ..payloads import read_as, read_error, reversal_key
+from ..replies import segment
+from .api import Api
+from .finding import checked, read_intent
+from .objects import REVERSES, ErrorBody, Intent, Refund
+
+_REFUSALS = {"charge_disputed", "refund_disputed_payment", "charge_not_refundable"}
+
+
+def reverse_intent(api: Api, transaction: Transaction, intent: Intent) -> Operation[Answer]:
+    # Stripe returns no more than it took, so each try can have a key that holds no stored 500.
+    try_number = transaction.progress.reversals_sent
+    if intent.status not in ("succeeded", "canceled"):
+        key = reversal_key(transaction, f"cancel {try_number}")
+        reply = yield api.post(f"payment_intents/{segment(intent.id)}/cancel", key, {})
+        if reply.status == 400:
+            # It may have been captured or cancelled since we read it.
+            intent = yield from read_intent(api, transaction, intent.id)
+        else:
+            intent = checked(api, transaction, read_as(reply, Intent))
+    if intent.status == "canceled":
+        return Answer(Status.REVERSED, provider_reference=intent.id)
+    if intent.status != "succeeded":
+        return no_answer("Stripe cannot cancel it in its present state")
+    if status := (yield from refund_status(api, intent)):
+        return Answer(status, provider_reference=intent.id)
+    return (yield from _refund(api, transaction, intent, reversal_key(transaction, f"refund {try_number}")))
+
+
+def refund_status(api: Api, intent: Intent) -> Operation[Status | None]:
+    """REVERSED once all of it is refunded, PROCESSING while pending refunds make up the rest."""
+    charge = intent.charge
+    if charge is None or charge.amount_refunded < charge.amount_taken:
+        return None
+    refunds = yield from api.list_all("refunds", Refund, {"payment_intent": intent.id})
+    # The uncaptured part of a partial capture can be listed as a refund too, and returns no money.
+    owed = max(charge.amount_taken, charge.amount_refunded)
+    if sum(refund.amount for refund in refunds if refund.status == "succeeded") >= owed:
+        return Status.REVERSED
+    if sum(refund.amount for refund in refunds if refund.status not in ("failed", "canceled")) >= owed:
+        return Status.PROCESSING
+    return None
+
+
+def _refund(api: Api, transaction: Transaction, intent: Intent, key: str) -> Operation[Answer]:
+    form = {"payment_intent": intent.id, f"metadata[{REVERSES}]": transaction.id}
+    reply = yield api.post("refunds", key, form)
+    if reply.status == 200:
+        refund = read_as(reply, Refund)
+        if refund.tag(REVERSES) != transaction.id:
+            return no_answer("the reply is about another refund")
+        if refund.status in ("failed", "canceled"):
+            return Answer(Status.NOT_REVERSIBLE, code=refund.failure_reason or refund.status)
+        if refund.amount == intent.amount:
+            status = Status.REVERSED if refund.status == "succeeded" else Status.PROCESSING
+            return Answer(status, provider_reference=intent.id)
+    elif (code := read_error(reply, ErrorBody).error.code) != "charge_already_refunded":
+        status = Status.NOT_REVERSIBLE if code in _REFUSALS else Status.NO_ANSWER
+        return Answer(status, code=code, reason=f"HTTP {reply.status}")
+    # Someone else's refund covers some or all of it, and may still be pending.
+    intent = yield from read_intent(api, transaction, intent.id)
+    if covered := (yield from refund_status(api, intent)):
+        return Answer(covered, provider_reference=intent.id)
+    return no_answer("the refunds do not add up to the charge")
