@@ -15,6 +15,7 @@ from payments_worker.files.model import FileError
 _ORDERS = ("dmy", "mdy", "ymd")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)|\d{8}T")
 _NUMERIC_DATE = re.compile(r"(\d{1,4}) ?[-/.년年] ?(\d\d?) ?[-/.월月] ?(\d{1,4}) ?[.일日]?")
+_DOTTED = re.compile(r"\d\d?\. ?\d\d?\. ?\d{4}\.?")
 _CLOCK = re.compile(
     r"(?:T|\bat )?(?P<korean>오전|오후)? ?(?<!\d)(?P<hour>\d\d?):(?P<minute>\d\d)"
     r"(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)? ?(?P<half>[AaPp](?=\.?[Mm]\b))?(?(half)\.?[Mm]\.?)"
@@ -86,6 +87,9 @@ class Times:
                 raise FileError(f"is not a date when `date_order` is {self._order}", line, text)
         elif len(set(days.values())) > 1:
             days = {order: day for order, day in days.items() if order in self._orders_possible} or days
+            if "dmy" in days and _DOTTED.fullmatch(written):
+                # Where dates are written with points and the year last, the day comes first.
+                days = {"dmy": days["dmy"]}
             if len(set(days.values())) > 1:
                 raise FileError(f"has no certain order; set `date_order` to {' or '.join(days)}", line, text)
         return datetime.combine(next(iter(days.values())), _time(clock) if clock else time())

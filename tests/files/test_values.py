@@ -144,3 +144,8 @@ def test_any_text_gives_a_value_or_a_file_error(text):
         except FileError as error:
             result = error
         assert isinstance(result, kind | FileError)
+
+
+def test_a_dotted_date_is_day_first_unless_the_file_shows_otherwise():
+    assert Times().day("02.03.2026", 1) == date(2026, 3, 2)
+    assert Times(column=lambda: ["02.13.2026"]).day("02.03.2026", 1) == date(2026, 2, 3)
