@@ -1,1 +1,6 @@
-pytest_plugins = ["tests.support.servers", "tests.support.sandbox"]
+pytest_plugins = [
+    "tests.support.servers",
+    "tests.support.sandbox",
+    "tests.support.world",
+    "tests.support.system",
+]

@@ -1,0 +1,49 @@
+"""The `payments-worker` command."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+import click
+
+# Each is imported only when it is run, so that no command waits for another's libraries.
+COMMANDS = {
+    "migrate": "migrate:migrate",
+    "api": "api:api",
+    "sandbox": "sandbox:sandbox",
+    "providers": "providers:providers",
+}
+
+# Errors whose message says what to do next, and so need no traceback.
+_EXPLAINED = (
+    "payments_worker.settings:ConfigurationError",
+    "payments_worker.store.database:DatabaseUnavailable",
+    "payments_worker.services.intake:BadInput",
+    "payments_worker.files:FileError",
+    "payments_worker.launcher.embedded:EmbeddedError",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return resolve_name(f"{__name__}.{COMMANDS[cmd_name]}") if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:
+            if isinstance(error, tuple(map(resolve_name, _EXPLAINED))):
+                raise click.ClickException(str(error)) from None
+            raise
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(package_name="payments-worker")
+def main() -> None:
+    """Find out what became of timed-out payments, put it right, and tell the gateway."""

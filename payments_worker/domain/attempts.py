@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from .commands import OpenAttempt
 from .decision import Action, Decision, Outcome
-from .model import DeclineClass, Origin, Payment, PaymentState, Source, State, Transaction
+from .model import DeclineClass, Origin, Payment, PaymentState, Progress, Source, State, Transaction
 from .payment_state import attempts_on, derive_state, was_paid_and_returned
 from .policy import MethodUse, Mode, Policy, ProviderPolicy
 
@@ -87,9 +87,10 @@ def open_attempt(decision: Decision, request: OpenAttempt, provider: str) -> Tra
         sent_at=decision.now,
         reported_at=decision.now,
         state=State.PENDING,
+        progress=Progress(opening_key=request.opening_key),
+        focused=False,
         **{name: getattr(request, name) for name in _COPIED_FIELDS},
     )
-    transaction.progress.opening_key = request.opening_key
     for earlier in payment.transactions:
         earlier.progress.renew_at = None
     payment.transactions.append(transaction)

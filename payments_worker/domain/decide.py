@@ -89,15 +89,12 @@ def _cancel(decision: Decision, cancel: Cancel) -> None:
 def _redrive(decision: Decision, transaction: Transaction, redrive: Redrive) -> None:
     """Rule 12. An inquiry that is already due, or under way, is the one asked for."""
     decision.note(transaction, Action.REDRIVEN, redrive.reason, Source.OPERATOR, redrive.actor)
-    progress = transaction.progress
     reversals.retry_refused(decision, transaction)
     if not decision.policy.of(transaction).has_inquiry:
         decision.reply(
             Outcome.NOTED, f"{transaction.provider} has no inquiry; a callback or settlement must tell"
         )
-    elif schedule.is_due(progress.inquire_at, decision.now) or schedule.is_due(
-        progress.extra_inquiry_at, decision.now
-    ):
+    elif schedule.inquiry_is_due(transaction.progress, decision.now):
         decision.reply(Outcome.REPEATED, "an inquiry is already due")
     else:
         schedule.ask_again(decision, transaction, decision.now)

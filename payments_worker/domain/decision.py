@@ -25,6 +25,9 @@ class Outcome(StrEnum):
     CONFLICT = "conflict"
     REFUSED = "refused"
     UNKNOWN = "unknown"
+    # No decision was written: someone else holds the lock, or this one row cannot be handled.
+    LOCKED = "locked"
+    ERROR = "error"
 
 
 class Action(StrEnum):

@@ -99,7 +99,8 @@ class Progress(Struct, omit_defaults=True, gc=False):
     inquiries: int = 0
     # A re-drive or a hint asks outside the schedule, and spends none of it.
     extra_inquiry_at: datetime | None = None
-    last_was_not_found: bool = False
+    # When the last inquiry began, if it found nothing.
+    not_found_at: datetime | None = None
     acknowledged: bool = False
     rechecks: int = 0
 
@@ -154,7 +155,9 @@ class Transaction(Struct, kw_only=True, omit_defaults=True, gc=False):
     # When it became ours to find out: the report, or the end of a send that got no answer.
     reported_at: datetime
     state: State
-    progress: Progress = field(default_factory=Progress)
+    progress: Progress
+    focused: bool
+    renewal: bool
 
     timeout_type: TimeoutType | None = None
     duration_ms: int | None = None
@@ -164,7 +167,6 @@ class Transaction(Struct, kw_only=True, omit_defaults=True, gc=False):
     original_transaction_id: str | None = None
     previous_transaction_id: str | None = None
     method_fingerprint: str | None = None
-    renewal: bool = False
     lookup: dict[str, str] | None = None
     metadata: dict[str, Any] | None = None
     # Encrypted, and opaque to the rules.
@@ -177,7 +179,6 @@ class Transaction(Struct, kw_only=True, omit_defaults=True, gc=False):
     captured: bool | None = None
     decided_by: Source | None = None
     closed_at: datetime | None = None
-    focused: bool = False
 
     @property
     def is_open(self) -> bool:

@@ -23,6 +23,8 @@ class ProviderPolicy:
     focus_after: timedelta
     focused_delays: tuple[timedelta, ...]
     recheck_delays: tuple[timedelta, ...]
+    connect_timeout: timedelta
+    read_timeout: timedelta
     # The longest that one operation may take, before any doubling.
     call_deadline: timedelta
     not_found_after: timedelta
@@ -74,6 +76,7 @@ class Policy:
 class MethodUse:
     """How one merchant's attempts on one payment method have gone, over all payments."""
 
+    transactions: int = 0
     declined_hard: bool = False
     retry_not_before: datetime | None = None
     # When each failed or still unknown attempt of the last 30 days was sent, oldest first.

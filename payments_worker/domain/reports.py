@@ -3,7 +3,7 @@
 from .commands import Report
 from .decision import Action, Decision, Outcome
 from .evidence import Evidence
-from .model import Origin, Payment, Source, State, TimeoutType, Transaction
+from .model import Origin, Progress, Source, State, TimeoutType, Transaction
 from .schedule import start_checking, start_inquiries
 
 
@@ -33,9 +33,9 @@ def accept_report(decision: Decision, report: Report) -> None:
         entry.previous_state = previous_state
 
 
-def belongs_elsewhere(payment: Payment, report: Report) -> bool:
+def belongs_elsewhere(report: Report, payment_kind: str | None) -> bool:
     """A refund that names the payment it returns is still a payment of its own."""
-    return bool(payment.transactions) and payment.transactions[0].kind is not report.kind
+    return payment_kind not in (None, report.kind)
 
 
 def adopt(decision: Decision, evidence: Evidence) -> Transaction | None:
@@ -57,6 +57,9 @@ def adopt(decision: Decision, evidence: Evidence) -> Transaction | None:
         sent_at=decision.now,
         reported_at=decision.now,
         state=State.PENDING,
+        progress=Progress(),
+        focused=False,
+        renewal=False,
         merchant_id=first.merchant_id,
         order_id=first.order_id,
     )
@@ -77,9 +80,12 @@ def _add(decision: Decision, report: Report) -> Transaction:
         currency=report.currency,
         idempotency_key=report.transaction_id,
         origin=report.origin,
-        sent_at=report.sent_at,
+        sent_at=decision.now,
         reported_at=decision.now,
         state=State.PENDING,
+        progress=Progress(),
+        focused=False,
+        renewal=False,
     )
     if report.payment_id not in (None, payment.id):
         transaction.progress.reported_payment_id = report.payment_id

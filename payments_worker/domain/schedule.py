@@ -54,8 +54,14 @@ def is_due(at: datetime | None, now: datetime) -> bool:
     return at is not None and at <= now
 
 
-def moves_money_next(progress: Progress, now: datetime) -> bool:
-    return is_due(progress.send_at, now) or is_due(progress.reverse_at, now)
+def inquiry_is_due(progress: Progress, now: datetime) -> bool:
+    return is_due(progress.inquire_at, now) or is_due(progress.extra_inquiry_at, now)
+
+
+def only_inquiry_is_due(progress: Progress, now: datetime) -> bool:
+    """Anything else needs a decision before its call."""
+    moves_money = is_due(progress.send_at, now) or is_due(progress.reverse_at, now)
+    return not moves_money and inquiry_is_due(progress, now)
 
 
 def with_jitter(delay: timedelta, transaction: Transaction, count: int) -> timedelta:

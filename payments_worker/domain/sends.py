@@ -28,7 +28,7 @@ def begin(decision: Decision, transaction: Transaction) -> None:
     progress.send_at = None
     progress.sends += 1
     progress.sends_without_end += 1
-    progress.last_was_not_found = False
+    progress.not_found_at = None
     commit_intent(decision, transaction, Source.SEND if first else Source.RESEND)
     # Until an end is recorded, the deadline stands in for it.
     progress.send_ended_at = progress.busy_until
@@ -37,7 +37,7 @@ def begin(decision: Decision, transaction: Transaction) -> None:
 def record_end(decision: Decision, transaction: Transaction, evidence: Evidence) -> None:
     progress = transaction.progress
     progress.sends_without_end = max(progress.sends_without_end - 1, 0)
-    progress.last_was_not_found = False
+    progress.not_found_at = None
     if end_intent(transaction, evidence):
         progress.send_ended_at = decision.now
     else:

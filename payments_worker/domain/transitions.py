@@ -67,7 +67,7 @@ def _interpret(decision: Decision, transaction: Transaction, evidence: Evidence,
         _not_found(decision, transaction, evidence)
         return
     if evidence.source is Source.INQUIRY:
-        progress.last_was_not_found = False
+        progress.not_found_at = None
     if status is Status.HINT:
         schedule.ask_again(decision, transaction, decision.now)
     elif status is Status.NOT_REVERSIBLE:
@@ -83,8 +83,8 @@ def _not_found(decision: Decision, transaction: Transaction, evidence: Evidence)
     policy, progress = decision.policy.of(transaction), transaction.progress
     began_at = evidence.began_at or decision.now
     quiet_since = sends.quiet_since(transaction)
-    second_in_a_row = progress.last_was_not_found
-    progress.last_was_not_found = began_at >= quiet_since
+    second_in_a_row = progress.not_found_at is not None and progress.not_found_at < began_at
+    progress.not_found_at = began_at if began_at >= quiet_since else None
     can_be_taken_back = transaction.kind is Kind.CHARGE
     if (
         transaction.state is State.TIMEOUT

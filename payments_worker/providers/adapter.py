@@ -8,6 +8,7 @@ from ..domain.evidence import Answer
 from ..domain.model import Transaction
 from ..settings.provider import ProviderSettings
 from ..transport.messages import Operation
+from .declines import declined
 
 
 class BadSignature(Exception):
@@ -56,6 +57,10 @@ class Adapter:
     def reverse(self, transaction: Transaction) -> Operation[Answer]:
         """Undo a charge, safely if repeated. PROCESSING means accepted but not confirmed."""
         raise NotImplementedError
+
+    def read_decline(self, code: str | None, advice_code: str | None) -> Answer:
+        """Class a decline that the gateway got from this provider and passed on."""
+        return declined(code, self.settings.decline_codes, advice_code=advice_code)
 
     def read_callback(self, headers: Mapping[str, str], body: bytes) -> Callback:
         """Verify and read a callback. Header names are in lower case."""

@@ -1,0 +1,1 @@
+"""One file for each use case. Whatever changes a payment goes through apply.py."""

@@ -1,0 +1,1 @@
+"""All our SQL. PostgreSQL is the only memory and the only clock."""

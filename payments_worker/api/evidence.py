@@ -1,0 +1,78 @@
+"""Evidence that is brought to us: providers' callbacks, and what the gateway learned itself."""
+
+import asyncio
+from typing import Any
+
+import structlog
+from fastapi import APIRouter, Request, Response
+from limits import RateLimitItemPerSecond
+from msgspec import Struct
+
+from ..domain.decision import Outcome
+from ..domain.evidence import Evidence
+from ..domain.model import PaymentState, State
+from ..providers.adapter import BadSignature, UnreadableCallback
+from ..runtime.batcher import Batcher
+from ..services.callbacks import read_callback
+from ..services.changes import Change
+from ..services.checkout import gateway_evidence
+from ..services.forms import EvidenceForm
+from .access import Gateway
+from .exchange import core_of, in_time, read_body, read_form, reply
+from .openapi import described
+from .problems import Problem
+
+# For each provider and API process.
+CALLBACK_RATE_MAX = RateLimitItemPerSecond(2000)
+
+router = APIRouter(prefix="/v1", tags=["evidence"])
+log = structlog.get_logger()
+
+
+class EvidenceResult(Struct):
+    transaction_id: str
+    # False while it waits for its report, or for the transaction's lock.
+    applied: bool
+    state: State | None = None
+    payment_state: PaymentState | None = None
+
+
+@router.post("/callbacks/{provider}", **described({200: Any}, 400, 401, 404, 413, 429, token=False))
+async def callback(request: Request, provider: str) -> Response:
+    """A provider's callback. It is acknowledged only once it is stored."""
+    core = core_of(request)
+    if provider not in core.adapters:
+        raise Problem(404, "No provider has that name.")
+    try:
+        evidence, read = read_callback(core, provider, request.headers, await read_body(request))
+    except BadSignature:
+        log.warning("callback.bad_signature", provider=provider)
+        raise Problem(401, "The signature is missing or wrong.") from None
+    except UnreadableCallback as error:
+        raise Problem(400, f"The callback cannot be read: {error}") from None
+    # After the signature, so that strangers cannot use up a signing provider's rate.
+    if not request.app.state.limiter.hit(CALLBACK_RATE_MAX, "callback", provider):
+        raise Problem(429, f"More than {CALLBACK_RATE_MAX.amount} callbacks a second.", {"Retry-After": "1"})
+    await _store(request, evidence)
+    return Response(read.acknowledgement, media_type=read.acknowledgement_type)
+
+
+@router.post("/evidence", **described({202: EvidenceResult}, 409, body=EvidenceForm))
+async def evidence(request: Request, _: Gateway) -> Response:
+    """What the gateway learned itself: a provider's reply to an attempt, or a webhook that it verified."""
+    form = await read_form(request, EvidenceForm)
+    (change,) = await _store(request, [gateway_evidence(core_of(request), form)])
+    if change.outcome is Outcome.CONFLICT:
+        raise Problem(409, change.detail or "")
+    result = EvidenceResult(form.transaction_id, applied=False)
+    if change.decision and change.transaction:
+        result = EvidenceResult(
+            form.transaction_id, True, change.transaction.state, change.decision.payment.state
+        )
+    return reply(result, 202)
+
+
+async def _store(request: Request, evidence: list[Evidence]) -> list[Change]:
+    batcher: Batcher[Evidence, Change] = request.app.state.evidence
+    stored = [asyncio.wrap_future(batcher.submit(each)) for each in evidence]
+    return await in_time(asyncio.gather(*stored))

@@ -1,0 +1,79 @@
+"""What routes share: reading a body within limits, waiting for a service, and replying."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any, ParamSpec, TypeVar
+
+import msgspec
+from fastapi import Request, Response
+from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
+
+from ..services.core import Core
+from ..settings.values import describe_errors
+from ..store.database import DatabaseUnavailable
+from .problems import Problem
+
+BODY_BYTES_MAX = 1024 * 1024
+BATCH_BYTES_MAX = 16 * BODY_BYTES_MAX
+# A frozen database gives no error, so the caller is told after this long.
+_WAIT_SECONDS = 5
+
+T = TypeVar("T")
+P = ParamSpec("P")
+FormT = TypeVar("FormT", bound=BaseModel)
+
+
+def core_of(request: Request) -> Core:
+    core: Core = request.app.state.core
+    return core
+
+
+async def read_body(request: Request, bytes_max: int = BODY_BYTES_MAX) -> bytes:
+    too_large = Problem(413, f"The body is larger than {bytes_max} bytes.")
+    if int(request.headers.get("content-length", 0)) > bytes_max:
+        raise too_large
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > bytes_max:
+                raise too_large
+    except ClientDisconnect:
+        raise Problem(400, "The body was cut short.") from None
+    return bytes(body)
+
+
+async def read_json(request: Request, bytes_max: int = BODY_BYTES_MAX) -> Any:
+    body = await read_body(request, bytes_max)
+    try:
+        return json.loads(body)
+    except ValueError as error:
+        raise Problem(422, f"The body is not JSON: {error}") from None
+    except RecursionError:
+        raise Problem(422, "The body is nested too deeply.") from None
+
+
+async def read_form(request: Request, form: type[FormT]) -> FormT:
+    try:
+        return form.model_validate(await read_json(request))
+    except ValidationError as error:
+        raise Problem(422, describe_errors(error)) from None
+
+
+async def in_time(work: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(_WAIT_SECONDS):
+            return await work
+    except TimeoutError:
+        raise DatabaseUnavailable(f"no answer within {_WAIT_SECONDS} s") from None
+
+
+async def call(service: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Services block, so they run off the event loop."""
+    return await in_time(asyncio.to_thread(service, *args, **kwargs))
+
+
+def reply(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, media_type="application/json")

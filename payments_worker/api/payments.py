@@ -1,0 +1,86 @@
+"""Payments, their attempts, and their transactions."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request, Response
+from msgspec import Struct
+
+from ..domain.decision import Outcome
+from ..domain.model import State
+from ..domain.payment_state import next_action
+from ..domain.policy import ProviderPolicy
+from ..services import checkout, views
+from ..services.forms import AttemptForm, Reference, Text
+from ..services.views import PaymentView, TransactionDetail
+from .access import AnyRole, Gateway, GatewayOrOperator
+from .exchange import call, core_of, read_form, reply
+from .openapi import described
+from .problems import Problem
+
+router = APIRouter(prefix="/v1", tags=["payments"])
+
+
+class Timeouts(Struct):
+    connect_seconds: float
+    read_seconds: float
+
+    @classmethod
+    def of(cls, policy: ProviderPolicy) -> "Timeouts":
+        return cls(policy.connect_timeout.total_seconds(), policy.read_timeout.total_seconds())
+
+
+class Attempt(Struct):
+    transaction_id: str
+    idempotency_key: str
+    provider: str
+    timeouts: Timeouts
+    payment_id: str
+    attempt: int
+    state: State
+
+
+@router.post("/payments/{payment_id:path}/attempts", **described({201: Attempt}, 404, 409, body=AttemptForm))
+async def open_attempt(
+    request: Request,
+    payment_id: Reference,
+    _: Gateway,
+    idempotency_key: Annotated[Text | None, Header()] = None,
+) -> Response:
+    """Ask before each send. 409 means: do not send, and `state` says why."""
+    form = await read_form(request, AttemptForm)
+    change = await call(checkout.open_attempt, core_of(request), payment_id, form, idempotency_key)
+    decision, attempt = change.decision, change.transaction
+    if decision is None:
+        raise Problem(500, change.detail or "")
+    if attempt is None or change.outcome is Outcome.CONFLICT:
+        payment = decision.payment
+        raise Problem(409, change.detail or "", state=payment.state, next_action=next_action(payment))
+    timeouts = Timeouts.of(decision.policy.of(attempt))
+    names = (attempt.id, attempt.idempotency_key, attempt.provider)
+    return reply(Attempt(*names, timeouts, payment_id, attempt.attempt, attempt.state), 201)
+
+
+@router.post("/payments/{payment_id:path}/cancel", **described({200: PaymentView}, 404))
+async def cancel(request: Request, payment_id: Reference, caller: GatewayOrOperator) -> Response:
+    """No more resends or attempts, and any success is reversed. Accepted before a report."""
+    actor = caller.name if caller.role == "operator" else None
+    change = await call(checkout.cancel, core_of(request), payment_id, actor)
+    if change.decision is None:
+        raise Problem(500, change.detail or "")
+    return reply(views.payment_view(change.decision.payment))
+
+
+@router.get("/payments/{payment_id:path}", **described({200: PaymentView}, 404))
+async def payment(request: Request, payment_id: Reference, _: AnyRole) -> Response:
+    found = await call(views.find_payment, core_of(request), payment_id)
+    if found is None:
+        raise Problem(404, f"There is no payment {payment_id}.")
+    return reply(views.payment_view(found))
+
+
+@router.get("/transactions/{transaction_id:path}", **described({200: TransactionDetail}, 404))
+async def transaction(request: Request, transaction_id: Reference, _: AnyRole) -> Response:
+    found = await call(views.find_transaction, core_of(request), transaction_id)
+    if found is None:
+        raise Problem(404, f"There is no transaction {transaction_id}.")
+    return reply(found)

@@ -1,0 +1,13 @@
+import click
+
+
+@click.command()
+@click.option("--host", help="The address to listen on. [default: the setting `host`, which is 127.0.0.1]")
+@click.option("--port", type=click.IntRange(1, 65535), help="[default: PORT, or 8000]")
+def api(host: str | None, port: int | None) -> None:
+    """Serve the HTTP API and the console."""
+    from ..api.app import create_app, serve
+    from .context import open_core
+
+    core = open_core(log_level=None)
+    serve(create_app(core), host or core.settings.host, port or core.settings.port)

@@ -1,0 +1,19 @@
+import sys
+
+import click
+
+
+@click.command()
+@click.option("--sql", is_flag=True, help="Print the DDL, and touch no database.")
+@click.option("--since", metavar="REVISION", help="With --sql: only what comes after this revision.")
+def migrate(sql: bool, since: str | None) -> None:
+    """Create or update our tables. Safe to repeat."""
+    from ..settings import load_settings
+    from ..store import migrations
+    from ..store.database import Database
+
+    if sql:
+        migrations.print_sql(sys.stdout, since)
+        return
+    migrations.migrate(Database(load_settings().url("database_url")))
+    click.echo("The tables are up to date.")

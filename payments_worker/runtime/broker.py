@@ -1,0 +1,51 @@
+"""The Celery app's settings. They let us share a Redis with the gateway's own Celery app."""
+
+from celery import Celery
+from kombu import Exchange, Queue
+
+from ..domain import model
+from ..settings import Settings
+from .redis_link import KEY_PREFIX, TIMEOUT_SECONDS
+from .wakeups import COUNTDOWN_MAX_SECONDS
+
+_REDIS_OPTIONS = {
+    # Shorter, and a countdown would be delivered again while a worker still held it.
+    "visibility_timeout": 2 * COUNTDOWN_MAX_SECONDS,
+    # Apps that share these keys restore each other's messages on their own timeouts. Queue names get no
+    # prefix, so that the gateway's app can publish to payments.intake.
+    "unacked_key": f"{KEY_PREFIX}unacked",
+    "unacked_index_key": f"{KEY_PREFIX}unacked_index",
+    "unacked_mutex_key": f"{KEY_PREFIX}unacked_mutex",
+    "socket_timeout": 5,
+    "socket_connect_timeout": 2,
+}
+
+
+def create_app(settings: Settings, *, publish_only: bool = False) -> Celery:
+    url = settings.url("broker_url")
+    options: dict[str, object] = dict(_REDIS_OPTIONS) if url.startswith(("redis", "sentinel")) else {}
+    if publish_only:
+        options |= {"max_retries": 0} | ({"socket_timeout": TIMEOUT_SECONDS} if options else {})
+    app = Celery("payments_worker", set_as_current=not publish_only)
+    app.conf.update(
+        broker_url=url,
+        broker_transport_options=options,
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        control_exchange="payments_worker",
+        control_queue_exclusive=not url.startswith(("redis", "sentinel")),
+        event_exchange="payments_worker.flower",
+        event_queue_prefix="payments_worker.flower",
+        event_queue_exclusive=not url.startswith(("redis", "sentinel")),
+        task_queues=[Queue(each.value, Exchange(each.value), routing_key=each.value) for each in model.Queue],
+        task_default_queue=model.Queue.MAINTENANCE.value,
+        task_routes={"payments_worker.report_timeout": {"queue": model.Queue.INTAKE.value}},
+        task_ignore_result=True,
+        worker_pool="threads",
+        # A thread to drain each lane and one to take over from it, with room left for short tasks.
+        worker_concurrency=4 * len(settings.providers) + 32,
+        worker_send_task_events=True,
+        worker_redirect_stdouts=False,
+        beat_scheduler="celery.beat:Scheduler",
+    )
+    return app

@@ -1,0 +1,35 @@
+"""What the gateway asks of a payment, and tells of its attempts."""
+
+from ..domain.commands import Cancel, OpenAttempt
+from ..domain.evidence import Answer, Evidence, Status
+from ..domain.model import Source
+from .apply import apply
+from .changes import Change
+from .core import Core
+from .evidence import apply_early
+from .forms import AttemptForm, EvidenceForm
+from .intake import check_provider, transaction_fields
+
+
+def open_attempt(core: Core, payment_id: str, form: AttemptForm, opening_key: str | None = None) -> Change:
+    fields = transaction_fields(core, form, form.provider)
+    (change,) = apply(core, [OpenAttempt(payment_id=payment_id, opening_key=opening_key, **fields)])
+    if change.transaction:
+        apply_early(core, [change.transaction])
+    return change
+
+
+def gateway_evidence(core: Core, form: EvidenceForm) -> Evidence:
+    check_provider(core, form.provider)
+    if form.status == Status.FAILED and form.decline_class is None:
+        answer = core.adapters[form.provider].read_decline(form.code, form.advice_code)
+    else:
+        answer = Answer(Status(form.status), code=form.code, decline_class=form.decline_class)
+    answer.amount_minor, answer.currency = form.amount_minor, form.currency
+    answer.provider_reference, answer.captured = form.provider_reference, form.captured
+    return Evidence(form.transaction_id, Source.GATEWAY, answer, form.provider, form.payment_id)
+
+
+def cancel(core: Core, payment_id: str, actor: str | None = None, reason: str | None = None) -> Change:
+    (change,) = apply(core, [Cancel(payment_id, actor, reason)])
+    return change

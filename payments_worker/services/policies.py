@@ -1,0 +1,77 @@
+"""The policy that decisions are made under: the configuration, and what has changed since start-up."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from ..domain.policy import Mode, Policy, ProviderPolicy
+from ..providers.adapter import Adapter
+from ..settings import Settings
+from ..settings.provider import ProviderSettings
+from ..store import modes
+from ..store.database import Database
+
+FRESH_FOR = timedelta(seconds=0.5)
+
+
+class Policies:
+    def __init__(self, settings: Settings, adapters: Mapping[str, Adapter], database: Database) -> None:
+        self._database = database
+        retired = ProviderSettings(
+            base_url="https://retired.invalid", mode=Mode.PAUSED, schedule=settings.schedule
+        )
+        self.configured = Policy(
+            providers={name: _provider_policy(adapter) for name, adapter in adapters.items()},
+            retired=_provider_policy(Adapter(retired)),
+            attempt_budget=settings.attempts.budget,
+            renewal_delays=settings.renewals.delays,
+            renewal_spread=settings.renewals.spread,
+            method_limit_per_day=settings.renewals.method_limit_per_day,
+            method_limit_per_30_days=settings.renewals.method_limit_per_30_days,
+        )
+        self._latest: tuple[datetime, Policy] | None = None
+
+    def current(self, now: datetime) -> Policy:
+        latest = self._latest
+        return latest[1] if latest and abs(now - latest[0]) < FRESH_FOR else self.refresh(now)
+
+    def refresh(self, now: datetime) -> Policy:
+        switched = modes.read_all(self._database)
+        providers = {
+            name: replace(policy, mode=switched.get(name, policy.mode))
+            for name, policy in self.configured.providers.items()
+        }
+        policy = replace(self.configured, providers=providers)
+        self._latest = (now, policy)
+        return policy
+
+
+def _provider_policy(adapter: Adapter) -> ProviderPolicy:
+    settings, schedule = adapter.settings, adapter.settings.schedule
+    return ProviderPolicy(
+        mode=settings.mode,
+        inquiry_delays=schedule.inquiry_delays,
+        focus_after=schedule.focus_after,
+        focused_delays=schedule.focused_delays,
+        recheck_delays=schedule.recheck_delays,
+        connect_timeout=settings.connect_timeout,
+        read_timeout=settings.read_timeout,
+        call_deadline=(settings.connect_timeout + settings.read_timeout) * adapter.requests_per_operation,
+        not_found_after=settings.not_found_after,
+        not_found_is_final=settings.not_found_is_final,
+        lookup_horizon=settings.lookup_horizon,
+        idempotency_window=settings.idempotency_window,
+        keys_expire_at_midnight_in=settings.timezone if settings.keys_expire_at_midnight else None,
+        resend_after=settings.resend_after,
+        resend_limit=settings.resend_limit,
+        resend_within=settings.resend_within,
+        reverse_late_success=settings.late_success == "reverse",
+        give_up_within=settings.give_up_within,
+        compensate_with=settings.compensate_with,
+        has_inquiry=adapter.has_inquiry,
+        has_reversal=adapter.has_reversal,
+        legal_reference=re.compile(adapter.legal_reference),
+        legal_key=re.compile(adapter.legal_key),
+        weight=settings.weight,
+    )

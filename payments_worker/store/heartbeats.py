@@ -1,0 +1,23 @@
+"""When each periodic job last ran."""
+
+from datetime import datetime, timedelta
+
+from .database import Database
+
+
+def take_turn(database: Database, name: str, now: datetime, unless_within: timedelta) -> bool:
+    """Record a run, unless one has just begun. So two beats, or a pile of late ticks, act as one."""
+    rows = database.run(
+        """SET LOCAL synchronous_commit = off;
+        INSERT INTO payments_worker.heartbeats AS stored VALUES (:name, :now)
+        ON CONFLICT (name) DO UPDATE SET at = :now WHERE stored.at <= :since OR stored.at > :ahead RETURNING 1""",
+        name=name,
+        now=now,
+        since=now - unless_within,
+        ahead=now + unless_within,
+    )
+    return bool(rows)
+
+
+def read_all(database: Database) -> dict[str, datetime]:
+    return {name: at for name, at in database.run("SELECT name, at FROM payments_worker.heartbeats")}

@@ -1,0 +1,214 @@
+"""The one write: everything that a batch of decisions changes, in one database transaction."""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from msgspec import Struct, structs
+from sqlalchemy import exc
+
+from ..domain.cases import CaseClosing, NewCase
+from ..domain.decision import Decision, HistoryEntry
+from ..domain.events import Event
+from ..domain.model import Payment, PaymentState, Queue, Transaction
+from ..domain.policy import Method
+from ..domain.schedule import work_of
+from . import cases
+from .database import BY_INDEX, Database, to_json
+from .events import HOLD_FEED
+from .payments import METHOD_COUNT
+
+
+class Stale(Exception):
+    """Another writer came first, and nothing was written. With no ids, any payment may be the one."""
+
+    def __init__(self, payment_ids: list[str]) -> None:
+        self.payment_ids = payment_ids
+
+
+class _PaymentRow(Struct, gc=False):
+    id: str
+    version: int
+    state: PaymentState
+    last_sequence: int
+    cancelled_at: datetime | None
+
+
+class WorkRow(Struct, gc=False):
+    transaction_id: str
+    payment_id: str
+    provider: str
+    queue: Queue
+    due_at: datetime | None
+    review_at: datetime | None
+    # The lease that this writer holds, and now gives back.
+    leased_until: datetime | None
+
+
+class Batch:
+    """Rows to write. Each attribute is the parameter of the statement of the same name below."""
+
+    def __init__(self, *, push_events: bool) -> None:
+        self._push_events = push_events
+        self.methods: list[dict[str, object]] = []
+        self.payments: list[_PaymentRow] = []
+        self.new_transactions: list[Transaction] = []
+        self.changed_transactions: list[Transaction] = []
+        self.finished_work: list[str] = []
+        self.work: list[WorkRow] = []
+        self.history: list[HistoryEntry] = []
+        self.closed_cases: list[CaseClosing] = []
+        self.opened_cases: list[NewCase] = []
+        self.applied_inbox: list[int] = []
+        self.deliveries: list[dict[str, object]] = []
+        self.events: list[Event] = []
+
+    def add(self, before: Payment, decisions: list[Decision], leases: Mapping[str, datetime]) -> None:
+        """Add one payment's decisions, each made on the one before. Payments must come in order of id."""
+        after = decisions[-1].payment
+        if not leases and after == before and not any(each.history for each in decisions):
+            return
+        self.payments.append(
+            _PaymentRow(after.id, before.version + 1, after.state, after.last_sequence, after.cancelled_at)
+        )
+        known = before.transactions
+        for index, transaction in enumerate(after.transactions):
+            self._add_transaction(known[index] if index < len(known) else None, transaction, leases)
+        for decision in decisions:
+            self.history += decision.history
+            self.events += decision.events
+            if decision.cases_closed:
+                self._close_cases(decision.cases_closed)
+            self.opened_cases += decision.cases_opened
+        if self._push_events and after.last_sequence > before.last_sequence:
+            self.deliveries.append(
+                {"id": after.id, "first": before.last_sequence + 1, "last": after.last_sequence}
+            )
+
+    def guard_method(self, payment_id: str, method: Method, transactions_seen: int) -> None:
+        self.methods.append(
+            {"id": payment_id, "merchant": method[0], "fingerprint": method[1], "seen": transactions_seen}
+        )
+
+    def _add_transaction(
+        self, before: Transaction | None, after: Transaction, leases: Mapping[str, datetime]
+    ) -> None:
+        lease = leases.get(after.id)
+        if before is None:
+            self.new_transactions.append(after)
+        elif before != after:
+            self.changed_transactions.append(after)
+        work = work_of(after)
+        if lease is None and work == (before and work_of(before)):
+            return
+        if work:
+            self.work.append(WorkRow(after.id, after.payment_id, after.provider, *work, lease))
+        else:
+            self.finished_work.append(after.id)
+
+    def _close_cases(self, closings: list[CaseClosing]) -> None:
+        self.closed_cases += closings
+        # Closings are written first, so a case that this same batch opened earlier must be dropped here.
+        self.opened_cases = [
+            case
+            for case in self.opened_cases
+            if not any(
+                case.transaction_id == each.transaction_id and each.reason in (None, case.reason)
+                for each in closings
+            )
+        ]
+
+
+def _names(row: type[Struct], prefix: str = "", *, without: tuple[str, ...] = ()) -> str:
+    return ", ".join(prefix + each.name for each in structs.fields(row) if each.name not in without)
+
+
+_FIXED = ("id", "payment_id", "attempt", "provider", "kind", "amount_minor", "currency", "origin")
+
+# In this order. Payments are locked before any of their other rows, and in order of id.
+_STATEMENTS = {
+    # Attempts on one method by different payments take turns, so that together they keep its limits.
+    "methods": f"""
+        SELECT pg_advisory_xact_lock(28792, hashtext(fingerprint)) FROM (
+            SELECT fingerprint FROM json_to_recordset(:methods) AS given(fingerprint text) ORDER BY 1) sorted;
+        SELECT payments_worker.refuse_stale(array_agg(id))
+        FROM json_to_recordset(:methods) AS given(id text, merchant text, fingerprint text, seen integer)
+        WHERE seen <> {METHOD_COUNT}""",
+    # The guard that keeps results right when every Redis lock has vanished.
+    "payments": """
+        WITH given AS (SELECT * FROM json_populate_recordset(NULL::payments_worker.payments, :payments)),
+        written AS (
+            INSERT INTO payments_worker.payments AS stored SELECT * FROM given
+            ON CONFLICT (id) DO UPDATE SET version = excluded.version, state = excluded.state,
+                last_sequence = excluded.last_sequence, cancelled_at = excluded.cancelled_at
+            WHERE stored.version = excluded.version - 1
+            RETURNING id
+        )
+        SELECT payments_worker.refuse_stale(ARRAY(SELECT id FROM given EXCEPT SELECT id FROM written))""",
+    # Evidence that came before its transaction is made due, in case this process dies before applying it.
+    "new_transactions": """
+        WITH added AS (
+            INSERT INTO payments_worker.transactions
+            SELECT * FROM json_populate_recordset(NULL::payments_worker.transactions, :new_transactions)
+            RETURNING id, payment_id
+        )
+        UPDATE payments_worker.inbox SET retry_at = :now WHERE retry_at IS NULL AND id IN (
+            SELECT id FROM payments_worker.inbox WHERE transaction_id = ANY(ARRAY(SELECT id FROM added))
+            UNION ALL
+            SELECT id FROM payments_worker.inbox WHERE payment_id = ANY(ARRAY(SELECT payment_id FROM added)))""",
+    "changed_transactions": f"""
+        UPDATE payments_worker.transactions stored
+        SET ({_names(Transaction, without=_FIXED)}) = ({_names(Transaction, "given.", without=_FIXED)})
+        FROM json_populate_recordset(NULL::payments_worker.transactions, :changed_transactions) given
+        WHERE stored.id = given.id""",
+    "finished_work": """
+        DELETE FROM payments_worker.work
+        WHERE transaction_id = ANY(ARRAY(SELECT json_array_elements_text(:finished_work)))""",
+    # A lease is given back only by its holder.
+    "work": """
+        INSERT INTO payments_worker.work AS stored
+        SELECT * FROM json_populate_recordset(NULL::payments_worker.work, :work)
+        ON CONFLICT (transaction_id) DO UPDATE SET queue = excluded.queue, due_at = excluded.due_at,
+            review_at = excluded.review_at, leased_until = nullif(stored.leased_until, excluded.leased_until)""",
+    "history": f"""
+        INSERT INTO payments_worker.history ({_names(HistoryEntry)})
+        SELECT {_names(HistoryEntry)} FROM json_populate_recordset(NULL::payments_worker.history, :history)""",
+    "closed_cases": cases.CLOSE,
+    "opened_cases": cases.OPEN,
+    "applied_inbox": """
+        DELETE FROM payments_worker.inbox
+        WHERE id = ANY(ARRAY(SELECT CAST(json_array_elements_text(:applied_inbox) AS bigint)))""",
+    "deliveries": """
+        INSERT INTO payments_worker.deliveries (payment_id, next_sequence, last_sequence, due_at)
+        SELECT id, first, last, :now FROM json_to_recordset(:deliveries) AS given(id text, first int, last int)
+        ON CONFLICT (payment_id) DO UPDATE SET last_sequence = excluded.last_sequence""",
+    # Last, so that the feed is held for as short a time as can be.
+    "events": f"""
+        {HOLD_FEED};
+        INSERT INTO payments_worker.events ({_names(Event)})
+        SELECT {_names(Event)} FROM json_populate_recordset(NULL::payments_worker.events, :events)""",
+}
+
+
+def write(database: Database, batch: Batch, now: datetime) -> None:
+    parts = {name: rows for name in _STATEMENTS if (rows := getattr(batch, name))}
+    if not parts:
+        return
+    parameters: dict[str, Any] = {name: to_json(rows) for name, rows in parts.items()}
+    try:
+        database.run(_script(tuple(parts)), now=now, **parameters)
+    except exc.DBAPIError as error:
+        diagnosis = error.orig.diag  # type: ignore[union-attr]
+        if diagnosis.sqlstate == "PW409":
+            raise Stale(json.loads(diagnosis.message_detail)) from None
+        if diagnosis.constraint_name == "transactions_pkey":
+            # The same transaction id arrived under another payment at the same moment.
+            raise Stale([]) from None
+        raise
+
+
+@cache
+def _script(parts: tuple[str, ...]) -> str:
+    return BY_INDEX + ";".join(_STATEMENTS[name] for name in parts)
