@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from ..domain.evidence import Answer, Status
-from ..domain.model import Kind, Origin, State, Transaction
+from ..domain.model import Kind, Origin, Progress, State, Transaction
 from ..domain.money import format_money
 from ..providers.adapter import Adapter
 from ..providers.registry import load_providers
@@ -72,6 +72,7 @@ def try_provider(name: str, reference: str, kind: str, as_json: bool, **fields: 
         attempt=1,
         origin=Origin.REPORT,
         state=State.TIMEOUT,
+        progress=Progress(),
         reported_at=fields["sent_at"],
         **fields,
     )

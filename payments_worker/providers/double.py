@@ -8,7 +8,7 @@ from typing import Any
 from requests.structures import CaseInsensitiveDict
 
 from ..domain.evidence import Answer
-from ..domain.model import Kind, Origin, State, Transaction
+from ..domain.model import Kind, Origin, Progress, State, Transaction
 from ..transport.messages import NoReply, Operation, Reply, Request
 from .replies import guarded
 
@@ -30,6 +30,7 @@ def example_transaction(reference: str, **changes: Any) -> Transaction:
         "sent_at": now,
         "reported_at": now,
         "state": State.TIMEOUT,
+        "progress": Progress(),
     }
     return Transaction(**fields | changes)
 
