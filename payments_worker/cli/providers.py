@@ -9,9 +9,10 @@ import click
 import msgspec
 
 from ..domain.evidence import Answer, Status
-from ..domain.model import Kind, Origin, Progress, State, Transaction
+from ..domain.model import Kind
 from ..domain.money import format_money
 from ..providers.adapter import Adapter
+from ..providers.double import example_transaction
 from ..providers.registry import load_providers
 from ..providers.trial import Exchange, Message, try_inquiry
 from ..settings import ConfigurationError, load_settings
@@ -63,19 +64,8 @@ def try_provider(name: str, reference: str, kind: str, as_json: bool, **fields: 
     Exits with 1 if the reply was no answer.
     """
     adapter = _inquirer(name)
-    for key in ("idempotency_key", "payment_id"):
-        fields[key] = fields[key] or reference
-    transaction = Transaction(
-        id=reference,
-        provider=name,
-        kind=Kind(kind),
-        attempt=1,
-        origin=Origin.REPORT,
-        state=State.TIMEOUT,
-        progress=Progress(),
-        reported_at=fields["sent_at"],
-        **fields,
-    )
+    given = {field: value for field, value in fields.items() if value is not None}
+    transaction = example_transaction(reference, provider=name, kind=Kind(kind), **given)
     exchanges, answer = try_inquiry(adapter, transaction)
     if as_json:
         click.echo(msgspec.json.encode({"exchanges": exchanges, "answer": answer}).decode())

@@ -31,6 +31,8 @@ def example_transaction(reference: str, **changes: Any) -> Transaction:
         "reported_at": now,
         "state": State.TIMEOUT,
         "progress": Progress(),
+        "focused": False,
+        "renewal": False,
     }
     return Transaction(**fields | changes)
 
