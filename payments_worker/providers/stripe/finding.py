@@ -18,17 +18,22 @@ _MATCHES_MAX = 5
 
 def find_intents(api: Api, transaction: Transaction) -> Operation[list[Intent]]:
     """The transaction's PaymentIntents as they are now. An empty list is proof of absence."""
-    known = looked_up(transaction, "payment_intent") or _known_id(transaction, "pi_")
-    ids = [known] if known else (yield from _search(api, transaction))
-    if not ids:
+    intents = []
+    if known := looked_up(transaction, "payment_intent") or _known_id(transaction, "pi_"):
+        intents.append((yield from read_intent(api, transaction, known)))
+        # After a decline, the gateway may have made another under the same reference.
+        if not intents[0].has_failed:
+            return intents
+    ids = yield from _search(api, transaction)
+    if not (ids or known):
         # The search index can lag by an hour, so only the list can say that there is none.
         filters = {"customer": looked_up(transaction, "customer")}
         ids = [each.id for each in (yield from _scan(api, transaction, "payment_intents", Movement, filters))]
     if len(ids) > _MATCHES_MAX:
         raise Unanswered("many PaymentIntents carry this reference")
-    intents = []
     for intent_id in ids:
-        intents.append((yield from read_intent(api, transaction, intent_id)))
+        if intent_id != known:
+            intents.append((yield from read_intent(api, transaction, intent_id)))
     return intents
 
 

@@ -99,6 +99,10 @@ class Intent(Movement):
     def charge(self) -> Charge | None:
         return self.latest_charge if isinstance(self.latest_charge, Charge) else None
 
+    @property
+    def has_failed(self) -> bool:
+        return self.answer({}).status is Status.FAILED
+
     def answer(self, overrides: Mapping[str, DeclineClass]) -> Answer:
         """Its own state; a refund leaves that as it was."""
         match self.status:

@@ -1,7 +1,7 @@
 """Undoes a PaymentIntent: a cancel until it is captured, a refund afterwards."""
 
 from ...domain.evidence import Answer, Status, no_answer
-from ...domain.model import Transaction
+from ...domain.model import State, Transaction
 from ...transport.messages import Operation
 from ..payloads import read_as, read_error, reversal_key
 from ..replies import segment
@@ -13,6 +13,8 @@ _REFUSALS = {"charge_disputed", "refund_disputed_payment", "charge_not_refundabl
 
 
 def reverse_intent(api: Api, transaction: Transaction, intent: Intent) -> Operation[Answer]:
+    if transaction.state is State.SUCCESS and intent.has_failed:
+        return no_answer("the PaymentIntent that we found is not the one that succeeded")
     # Stripe returns no more than it took, so each try can have a key that holds no stored 500.
     try_number = transaction.progress.reversals_sent
     if intent.status not in ("succeeded", "canceled"):

@@ -61,7 +61,8 @@ def read_webhook(settings: StripeSettings, signature: str, body: bytes) -> Callb
     # Another account can write any reference into its own metadata.
     if event.account not in (None, settings.account):
         return Callback([(reference, Answer(Status.HINT))])
-    return Callback([(reference, _of_reversal(found) if reversed_id else _answer(found, settings))])
+    answers = [_of_reversal(found)] if reversed_id else _answers(found, settings)
+    return Callback([(reference, answer) for answer in answers])
 
 
 def _subject(event: Event) -> Movement | None:
@@ -76,13 +77,17 @@ def _of_reversal(refund: Movement) -> Answer:
     return Answer(Status.HINT)
 
 
-def _answer(found: Movement, settings: StripeSettings) -> Answer:
+def _answers(found: Movement, settings: StripeSettings) -> list[Answer]:
+    """Events come in any order, so only a state that cannot change is believed. Of any other, we ask."""
+    hint = Answer(Status.HINT)
     if not isinstance(found, Intent | Refund | Payout):
-        return Answer(Status.HINT)
+        return [hint]
     try:
         answer = found.answer(settings.decline_codes)
     except Unanswered as error:
-        return Answer(Status.HINT, reason=str(error))
-    # Events come in any order, and a declined PaymentIntent can be confirmed again: ask how it is now.
-    may_be_stale = isinstance(found, Intent) and answer.status is not Status.SUCCESS
-    return Answer(Status.HINT) if may_be_stale or answer.status is Status.NO_ANSWER else answer
+        return [Answer(Status.HINT, reason=str(error))]
+    if isinstance(found, Intent):
+        # A declined PaymentIntent can be confirmed again.
+        return [answer if answer.status is Status.SUCCESS else hint]
+    # A refund or a payout can fail after it has succeeded. Passing on its id spares the inquiry a list.
+    return [answer] if answer.status is Status.FAILED else [found.processing(), hint]

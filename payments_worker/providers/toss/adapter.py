@@ -188,7 +188,7 @@ class TossAdapter(Adapter):
 def _reversal_answer(payment: Payment) -> Answer:
     if payment.is_being_cancelled:
         return Answer(Status.PROCESSING, provider_reference=payment.payment_key)
-    if payment.status == "CANCELED":
+    if payment.is_returned:
         return Answer(Status.REVERSED, provider_reference=payment.payment_key)
     return no_answer("the payment still stands after its cancel")
 

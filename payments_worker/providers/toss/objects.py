@@ -78,10 +78,16 @@ class Payment(Struct, rename="camel"):
     def is_being_cancelled(self) -> bool:
         return any(cancel.status is Status.PROCESSING for cancel in self.cancels or ())
 
+    @property
+    def is_returned(self) -> bool:
+        cancels = self.cancels or ()
+        done = [cancel.cancel_amount for cancel in cancels if cancel.status is Status.SUCCESS]
+        return self.status == "CANCELED" and (len(done) == len(cancels) or sum(done) >= self.total_amount)
+
     def answer(self, overrides: Mapping[str, DeclineClass]) -> Answer:
         key = self.payment_key
         match self.status:
-            case "CANCELED" if not self.is_being_cancelled:
+            case "CANCELED" if self.is_returned:
                 return Answer(Status.REVERSED, provider_reference=key)
             case "DONE" | "PARTIAL_CANCELED" | "CANCELED":
                 amount_minor = to_minor(self.total_amount, self.currency)
