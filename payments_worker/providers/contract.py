@@ -118,7 +118,7 @@ class AdapterContract(ABC):
             return replies[-1]
 
         _expect_success(drive(self.adapter.inquire(other), record), other)
-        # A fresh adapter would first fetch a token again, so the replay is of a second, warm inquiry.
+        # The first inquiry may also have fetched a token, so it is the second that is replayed.
         replies.clear()
         drive(self.adapter.inquire(other), record)
         answer = drive(
@@ -135,8 +135,8 @@ class AdapterContract(ABC):
                 _expect(answer.status is Status.NO_ANSWER, promise, answer)
 
     def test_no_id_changes_the_path(self) -> None:
-        for reference in ("..", ".", "../../admin", "a/b", "a?b=c#d"):
-            transaction = replace(self.transaction, id=reference)
+        for number, reference in enumerate(("..", ".", "../../admin", "a/b", "a?b=c#d")):
+            transaction = replace(self.transaction, id=reference, idempotency_key=f"order-30000{number}")
             for operate in self._operations():
                 urls = self._urls(operate(transaction))
                 _expect(

@@ -70,6 +70,11 @@ class HttpAdapter(Adapter):
     def reverse(self, transaction: Transaction) -> Operation[Answer]:
         return self._call("reversal", transaction, None)
 
+    def read_decline(self, code: str | None, advice_code: str | None) -> Answer:
+        if call := self._calls.get("send") or self._calls.get("inquiry"):
+            return call.reader.declined(code, advice_code=advice_code)
+        return super().read_decline(code, advice_code)
+
     def read_callback(self, headers: Mapping[str, str], body: bytes) -> Callback:
         if self._callbacks is None:
             raise BadSignature

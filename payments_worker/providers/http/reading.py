@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from functools import partial
 from operator import methodcaller
 from typing import Any
 from urllib.parse import parse_qsl
@@ -68,8 +69,13 @@ def _check_functions(key: str, node: Any) -> None:
     """JMESPath would find a misspelt function only when a reply came."""
     if not isinstance(node, dict):
         return
-    if node["type"] == "function_expression" and not hasattr(Functions, f"_func_{node['value']}"):
-        raise ConfigurationError(f"{key}: JMESPath has no function {node['value']}()")
+    if node["type"] == "function_expression":
+        name, given = node["value"], len(node["children"])
+        if (function := getattr(Functions, f"_func_{name}", None)) is None:
+            raise ConfigurationError(f"{key}: JMESPath has no function {name}()")
+        takes = function.signature
+        if given < len(takes) or (given > len(takes) and not takes[-1].get("variadic")):
+            raise ConfigurationError(f"{key}: the wrong number of arguments for {name}()")
     for child in node["children"]:
         _check_functions(key, child)
 
@@ -98,8 +104,8 @@ class Reader:
         self._provider_reference, self._advice_code = path("provider_reference"), path("advice_code")
         self._statuses = _table(mapping.statuses)
         self._errors = {http_status: _table(table) for http_status, table in mapping.errors.items()}
-        self._declines = ISO_8583 if mapping.decline_table == "iso8583" else {}
-        self._overrides = settings.decline_codes
+        table = ISO_8583 if mapping.decline_table == "iso8583" else {}
+        self.declined = partial(declined, overrides=settings.decline_codes, table=table)
 
     def read_reply(self, reply: Reply, expected_reference: str | None) -> Answer:
         document = decode(self.mapping.encoding, reply.body)
@@ -122,13 +128,8 @@ class Reader:
             return Answer(Status.NO_ANSWER, code=code, reason=f"HTTP {http_status} with {what}")
         provider_reference = scalar(self._provider_reference(document))
         if status is Status.FAILED:
-            return declined(
-                code,
-                self._overrides,
-                table=self._declines,
-                advice_code=scalar(self._advice_code(document)),
-                provider_reference=provider_reference,
-            )
+            advice_code = scalar(self._advice_code(document))
+            return self.declined(code, advice_code=advice_code, provider_reference=provider_reference)
         if status is not Status.SUCCESS:
             return Answer(status, provider_reference=provider_reference, code=code)
         amount_minor, currency = self._money(document)
