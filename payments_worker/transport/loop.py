@@ -60,6 +60,8 @@ class Call:
 
     def end(self) -> None:
         self._timer.cancel()
+        # The task's context may hold this call, and a cycle for every request would keep the collector busy.
+        del self._task
 
     def failure(self, timeout_type: TimeoutType, cause: str) -> NoReply:
         if self.may_have_left:
