@@ -2,21 +2,46 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
+from typing import TypeVar
+
+from pydantic import ValidationError
 
 from ..domain.commands import Redrive
 from ..domain.evidence import Answer, Evidence, Status
 from ..domain.model import Source, State
 from ..domain.policy import Mode
 from ..domain.reversals import MODE_POLL
+from ..settings.values import describe_errors
 from ..store import modes
 from .apply import apply
 from .changes import Change
 from .core import Core
-from .intake import check_provider
+from .forms import Form, Reason, Text
+from .intake import BadInput, check_provider
 from .policies import FRESH_FOR
 from .sweep import wake_due
 
 RESOLUTIONS = (State.SUCCESS, State.FAILED, State.REVERSED)
+
+AnyForm = TypeVar("AnyForm", bound=Form)
+
+
+class Signature(Form):
+    """Who acts, and why."""
+
+    actor: Text
+    reason: Reason | None = None
+
+
+def read_form(form: type[AnyForm], **fields: object) -> AnyForm:
+    try:
+        return form.model_validate(fields)
+    except ValidationError as error:
+        raise BadInput(describe_errors(error)) from None
+
+
+def check_signature(actor: str, reason: str | None) -> None:
+    read_form(Signature, actor=actor, reason=reason)
 
 
 def redrive(
@@ -49,6 +74,7 @@ def resolve(
 def switch_mode(core: Core, provider: str, mode: Mode | None, actor: str, reason: str) -> Mode:
     """With no mode, go back to the configured one. Gives the mode that now holds."""
     check_provider(core, provider)
+    check_signature(actor, reason)
     now = core.clock.now()
     modes.switch(core.database, provider, mode, actor, reason, now)
     modes.hurry_reviews(core.database, provider, now + MODE_POLL, now + FRESH_FOR)

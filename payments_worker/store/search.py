@@ -1,0 +1,176 @@
+"""Finding transactions, newest first."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from itertools import islice
+from tempfile import TemporaryFile
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy
+
+from ..domain.cases import CaseReason
+from ..domain.model import OPEN_STATES, Queue, State, Transaction
+from .database import BY_INDEX, Database, to_json
+from .payments import decode_transactions
+
+# Stands for PENDING, TIMEOUT and PROCESSING.
+OPEN = "open"
+
+_BATCH = 1000
+_SELECTION_SECONDS = 600
+_NEWEST_FIRST = "ORDER BY t.reported_at DESC, t.id DESC"
+
+_CONDITIONS = {
+    "provider": "t.provider = :provider",
+    "states": "t.state = ANY(:states)",
+    "since": "t.reported_at >= :since",
+    "until": "t.reported_at < :until",
+    "merchant": "t.merchant_id = :merchant",
+    "case_reason": """t.id IN (
+        SELECT transaction_id FROM payments_worker.cases WHERE closed_at IS NULL AND reason = :case_reason)""",
+    "reference": """t.id = ANY(ARRAY(
+        SELECT id FROM payments_worker.transactions
+        WHERE id = :reference OR payment_id = :reference OR order_id = :reference
+        UNION SELECT transaction_id FROM payments_worker.history WHERE provider_reference = :reference))""",
+    # closed_at is only the last closing, so it rules most rows out cheaply and the history decides the rest.
+    "unresolved_as_of": """(t.closed_at IS NULL OR t.closed_at > :unresolved_as_of) AND (
+        SELECT state FROM payments_worker.history
+        WHERE payment_id = t.payment_id AND transaction_id = t.id AND at <= :unresolved_as_of
+        ORDER BY id DESC LIMIT 1) = ANY(:open_states)""",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Filter:
+    """A transaction must meet every condition that is given."""
+
+    provider: str | None = None
+    # Any of these; each is a State, or OPEN.
+    states: tuple[str, ...] = ()
+    # Both bound the time of the report: since <= reported_at < until.
+    since: datetime | None = None
+    until: datetime | None = None
+    queue: Literal["inquiry", "focused"] | None = None
+    # It has an open case with this reason.
+    case_reason: CaseReason | None = None
+    merchant: str | None = None
+    # A transaction id, payment id, order id or provider reference, matched whole.
+    reference: str | None = None
+    # It was open at that moment, whatever became of it later.
+    unresolved_as_of: datetime | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return self == Filter()
+
+
+class Cursor(NamedTuple):
+    """The last row of a page. As text, it fits in an address."""
+
+    reported_at: datetime
+    id: str
+
+    def __str__(self) -> str:
+        return f"{self.reported_at.isoformat()}_{self.id}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Cursor":
+        """Raises ValueError."""
+        moment, _, transaction_id = text.partition("_")
+        return cls(datetime.fromisoformat(moment), transaction_id)
+
+
+class Page(NamedTuple):
+    transactions: list[Transaction]
+    # None on the last page.
+    next: Cursor | None
+
+
+class Selection(NamedTuple):
+    total: int
+    ids: Iterator[str]
+
+
+def page(database: Database, wanted: Filter, *, after: Cursor | None = None, most: int) -> Page:
+    source, parameters = _matching(wanted)
+    if after:
+        source += " AND t.reported_at <= :after_at AND (t.reported_at, t.id) < (:after_at, :after_id)"
+        parameters |= {"after_at": after.reported_at, "after_id": after.id}
+    rows = database.run(f"SELECT t.id {source} {_NEWEST_FIRST} LIMIT :most", most=most + 1, **parameters)
+    found = load(database, [each for (each,) in rows[:most]])
+    return Page(found, Cursor(found[-1].reported_at, found[-1].id) if found and len(rows) > most else None)
+
+
+def count(database: Database, wanted: Filter, *, most: int | None = None) -> int:
+    """With `most`, counting stops there."""
+    source, parameters = _matching(wanted)
+    return int(
+        database.value(f"SELECT count(*) FROM (SELECT {source} LIMIT :most) t", most=most, **parameters)
+    )
+
+
+@contextmanager
+def select(database: Database, wanted: Filter) -> Iterator[Selection]:
+    """The ids that match at this moment.
+
+    They wait in a file: memory stays flat, and no snapshot holds back vacuum while the caller works.
+    """
+    source, parameters = _matching(wanted)
+    statement = sqlalchemy.text(f"SELECT t.id {source} {_NEWEST_FIRST}").execution_options(yield_per=10_000)
+    with TemporaryFile("w+", encoding="utf-8", newline="\n") as spool:
+        total = 0
+        with database.transaction(_SELECTION_SECONDS) as connection:
+            connection.exec_driver_sql("SET LOCAL cursor_tuple_fraction = 1")
+            for (transaction_id,) in connection.execute(statement, parameters):
+                spool.write(transaction_id + "\n")
+                total += 1
+        spool.seek(0)
+        yield Selection(total, (line[:-1] for line in spool))
+
+
+def stream(database: Database, wanted: Filter) -> Iterator[Transaction]:
+    with select(database, wanted) as selection:
+        while ids := list(islice(selection.ids, _BATCH)):
+            yield from load(database, ids)
+
+
+def still_matching(database: Database, wanted: Filter, ids: Sequence[str]) -> set[str]:
+    source, parameters = _matching(wanted)
+    sql = f"{BY_INDEX} SELECT t.id {source} AND t.id = ANY(:ids)"
+    return {each for (each,) in database.run(sql, ids=list(ids), **parameters)}
+
+
+def load(database: Database, ids: Sequence[str]) -> list[Transaction]:
+    """In the order given, leaving out those that do not exist."""
+    text = database.value(
+        f"""{BY_INDEX} SELECT json_agg(t)::text FROM payments_worker.transactions t
+        WHERE id = ANY(ARRAY(SELECT json_array_elements_text(:ids)))""",
+        ids=to_json(ids),
+    )
+    found = {each.id: each for each in decode_transactions(text or "[]")}
+    return [found[each] for each in ids if each in found]
+
+
+def _matching(wanted: Filter) -> tuple[str, dict[str, Any]]:
+    """The FROM and WHERE clauses, and their parameters."""
+    states = {each for name in wanted.states for each in (OPEN_STATES if name == OPEN else [State(name)])}
+    parameters = asdict(wanted) | {"states": sorted(states) or None, "open_states": sorted(OPEN_STATES)}
+    conditions = [sql for name, sql in _CONDITIONS.items() if parameters[name] is not None]
+    where = " AND ".join(conditions or ["true"])
+    if not wanted.queue and not (states and states <= OPEN_STATES):
+        return f"FROM payments_worker.transactions t WHERE {where}", parameters
+    if wanted.queue:
+        where += " AND w.queue = :queue"
+        parameters["queue"] = Queue[wanted.queue.upper()]
+    if wanted.provider is not None:
+        where += " AND w.provider = :provider"
+    if wanted.reference is not None:
+        joined = "JOIN payments_worker.transactions t ON t.id = w.transaction_id"
+    else:
+        # OFFSET 0 makes the planner start from the few rows of work, never from all transactions by time.
+        joined = (
+            ", LATERAL (SELECT * FROM payments_worker.transactions WHERE id = w.transaction_id OFFSET 0) t"
+        )
+    return f"FROM payments_worker.work w {joined} WHERE {where}", parameters
