@@ -12,7 +12,7 @@ from .telemetry.logs import configure_logs
 
 
 def _guard_flower(settings: Settings) -> None:
-    """Left alone, Flower listens on every interface with no login. Any login can call tasks: operators only."""
+    """Left alone, Flower listens everywhere with no login. Any login can call tasks, so only operators."""
     logins = [f"{name}:{token}" for token, role, name in settings.tokens.holders() if role == "operator"]
     os.environ.setdefault("FLOWER_ADDRESS", settings.flower.host)
     os.environ.setdefault("FLOWER_PORT", str(settings.flower.port))

@@ -35,7 +35,9 @@ return taken
 _RELEASE = f"""
 local function unlock(KEYS, ARGV) {redis_lock.UNLOCK_SCRIPT.decode()} end
 local owner = {{ARGV[2], "{_SIGNAL_MILLISECONDS}"}}
-for _, id in ipairs(cjson.decode(ARGV[1])) do unlock({{"lock:txn:" .. id, "lock-signal:txn:" .. id}}, owner) end
+for _, id in ipairs(cjson.decode(ARGV[1])) do
+    unlock({{"lock:txn:" .. id, "lock-signal:txn:" .. id}}, owner)
+end
 """
 
 

@@ -30,7 +30,7 @@ class Throttle:
         return 0
 
     def take(self, provider: str, calls_per_window: tuple[int, int], wanted: int) -> tuple[int, float]:
-        """Take up to `wanted` calls from the rate limit. Gives how many, and the seconds until there are more."""
+        """Take up to `wanted` calls from the limit. Gives how many, and the seconds until there are more."""
         limit = RateLimitItemPerSecond(*calls_per_window)
         with suppress(RedisUnavailable), self._link.use():
             limiter = self._limiter = self._limiter or self._connect()

@@ -1,4 +1,4 @@
-"""Rule 10: evidence that is brought to us is stored first, and applied when its transaction and lock allow."""
+"""Rule 10: evidence brought to us is stored first, and applied when its transaction and lock allow."""
 
 from collections.abc import Sequence
 from contextlib import suppress

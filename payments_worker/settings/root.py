@@ -14,7 +14,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from .access import Flower, Tokens
 from .events import Events
@@ -46,6 +46,8 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="PAYMENTS_WORKER_",
         env_nested_delimiter="__",
+        # Read as JSON, a token such as 1e5 would turn into a number.
+        enable_decoding=False,
         extra="forbid",
         frozen=True,
         hide_input_in_errors=True,
@@ -110,8 +112,6 @@ def load_settings() -> Settings:
         return Settings(**values)
     except ValidationError as error:
         raise ConfigurationError.from_validation(error) from None
-    except SettingsError as error:
-        raise ConfigurationError(f"{error}; in the environment, write lists and tables as JSON") from None
 
 
 def _read(path: Path) -> dict[str, Any]:

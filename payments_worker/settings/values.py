@@ -6,7 +6,6 @@ from datetime import timedelta
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
-from pydantic_settings import NoDecode
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(ms|s|m|h|d)")
@@ -75,7 +74,7 @@ Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_above_zero)]
 Secret = Annotated[SecretStr, Field(min_length=1)]
 # Newest first: the first is used, and all are accepted.
-Secrets = Annotated[tuple[Secret, ...], NoDecode, Listed]
+Secrets = Annotated[tuple[Secret, ...], Listed]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 

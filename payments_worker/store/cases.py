@@ -17,7 +17,8 @@ OPEN = """
     ON CONFLICT (transaction_id, reason) WHERE closed_at IS NULL DO NOTHING"""
 
 CLOSE = """
-    UPDATE payments_worker.cases stored SET closed_at = :now, resolution = given.resolution, actor = given.actor
+    UPDATE payments_worker.cases stored
+    SET closed_at = :now, resolution = given.resolution, actor = given.actor
     FROM json_populate_recordset(NULL::payments_worker.cases, :closed_cases) given
     WHERE stored.transaction_id = given.transaction_id AND stored.closed_at IS NULL
         AND stored.reason = coalesce(given.reason, stored.reason)"""

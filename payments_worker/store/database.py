@@ -23,8 +23,8 @@ _CONNECT_OPTIONS = {
 _DEADLOCK_TRIES = 3
 
 # Set per transaction, never per session, so that PgBouncer's transaction mode works.
-_PREAMBLE = """SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL timezone = 'UTC'; SET LOCAL jit = off;
-SET LOCAL statement_timeout = {milliseconds};"""
+_PREAMBLE = """SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL timezone = 'UTC';
+SET LOCAL jit = off; SET LOCAL statement_timeout = {milliseconds};"""
 
 # Our hot tables swing between empty and millions of rows faster than their statistics do. A statement
 # that reads a batch by key starts with this, so that a stale estimate cannot turn it into a scan.

@@ -56,7 +56,8 @@ _STILL_OURS = "stored.payment_id = given.payment_id AND stored.leased_until = gi
 # Rows are locked first, in the order in which decisions lock them.
 _RECORD = f"""{BY_INDEX}
 SELECT count(*) FROM (SELECT FROM payments_worker.deliveries
-    WHERE payment_id = ANY(ARRAY(SELECT json_array_elements_text(:ids))) ORDER BY payment_id FOR UPDATE) locked;
+    WHERE payment_id = ANY(ARRAY(SELECT json_array_elements_text(:ids)))
+    ORDER BY payment_id FOR UPDATE) locked;
 DELETE FROM payments_worker.deliveries stored USING {_GIVEN}
 WHERE {_STILL_OURS} AND given.next_sequence > stored.last_sequence;
 WITH unfinished AS (

@@ -10,7 +10,8 @@ def take_turn(database: Database, name: str, now: datetime, unless_within: timed
     rows = database.run(
         """SET LOCAL synchronous_commit = off;
         INSERT INTO payments_worker.heartbeats AS stored VALUES (:name, :now)
-        ON CONFLICT (name) DO UPDATE SET at = :now WHERE stored.at <= :since OR stored.at > :ahead RETURNING 1""",
+        ON CONFLICT (name) DO UPDATE SET at = :now
+        WHERE stored.at <= :since OR stored.at > :ahead RETURNING 1""",
         name=name,
         now=now,
         since=now - unless_within,
@@ -20,4 +21,4 @@ def take_turn(database: Database, name: str, now: datetime, unless_within: timed
 
 
 def read_all(database: Database) -> dict[str, datetime]:
-    return {name: at for name, at in database.run("SELECT name, at FROM payments_worker.heartbeats")}
+    return {row.name: row.at for row in database.run("SELECT name, at FROM payments_worker.heartbeats")}

@@ -62,7 +62,7 @@ def take_due(database: Database, most: int, now: datetime, retry_at: datetime) -
 
 
 def set_aside(database: Database, ids: list[int]) -> None:
-    """Stop trying these until a report for them comes. Hints go: anyone can send one, and a report inquires."""
+    """Stop trying these until their report comes. Hints go: anyone can send one, and a report inquires."""
     database.run(
         f"""{BY_INDEX} DELETE FROM payments_worker.inbox
         WHERE id = ANY(:ids) AND evidence -> 'answer' ->> 'status' = 'HINT';

@@ -20,7 +20,8 @@ def switch(
     """With no mode, the configured one holds again."""
     database.run(
         f"""DELETE FROM payments_worker.provider_modes WHERE provider = :subject;
-        INSERT INTO payments_worker.provider_modes SELECT :subject, :mode WHERE CAST(:mode AS text) IS NOT NULL
+        INSERT INTO payments_worker.provider_modes
+        SELECT :subject, :mode WHERE CAST(:mode AS text) IS NOT NULL
         ON CONFLICT (provider) DO UPDATE SET mode = excluded.mode;
         {RECORD_OPERATOR_ACTION}""",
         subject=provider,

@@ -157,7 +157,8 @@ _STATEMENTS = {
         UPDATE payments_worker.inbox SET retry_at = :now WHERE retry_at IS NULL AND id IN (
             SELECT id FROM payments_worker.inbox WHERE transaction_id = ANY(ARRAY(SELECT id FROM added))
             UNION ALL
-            SELECT id FROM payments_worker.inbox WHERE payment_id = ANY(ARRAY(SELECT payment_id FROM added)))""",
+            SELECT id FROM payments_worker.inbox
+            WHERE payment_id = ANY(ARRAY(SELECT payment_id FROM added)))""",
     "changed_transactions": f"""
         UPDATE payments_worker.transactions stored
         SET ({_names(Transaction, without=_FIXED)}) = ({_names(Transaction, "given.", without=_FIXED)})
@@ -171,10 +172,12 @@ _STATEMENTS = {
         INSERT INTO payments_worker.work AS stored
         SELECT * FROM json_populate_recordset(NULL::payments_worker.work, :work)
         ON CONFLICT (transaction_id) DO UPDATE SET queue = excluded.queue, due_at = excluded.due_at,
-            review_at = excluded.review_at, leased_until = nullif(stored.leased_until, excluded.leased_until)""",
+            review_at = excluded.review_at,
+            leased_until = nullif(stored.leased_until, excluded.leased_until)""",
     "history": f"""
         INSERT INTO payments_worker.history ({_names(HistoryEntry)})
-        SELECT {_names(HistoryEntry)} FROM json_populate_recordset(NULL::payments_worker.history, :history)""",
+        SELECT {_names(HistoryEntry)}
+        FROM json_populate_recordset(NULL::payments_worker.history, :history)""",
     "closed_cases": cases.CLOSE,
     "opened_cases": cases.OPEN,
     "applied_inbox": """
@@ -182,7 +185,8 @@ _STATEMENTS = {
         WHERE id = ANY(ARRAY(SELECT CAST(json_array_elements_text(:applied_inbox) AS bigint)))""",
     "deliveries": """
         INSERT INTO payments_worker.deliveries (payment_id, next_sequence, last_sequence, due_at)
-        SELECT id, first, last, :now FROM json_to_recordset(:deliveries) AS given(id text, first int, last int)
+        SELECT id, first, last, :now
+        FROM json_to_recordset(:deliveries) AS given(id text, first int, last int)
         ON CONFLICT (payment_id) DO UPDATE SET last_sequence = excluded.last_sequence""",
     # Last, so that the feed is held for as short a time as can be.
     "events": f"""

@@ -18,6 +18,7 @@ from payments_worker.settings import Settings
 from payments_worker.store import cases, events, migrations
 from payments_worker.store.work import Lane
 from payments_worker.transport.messages import NoReply, Reply
+from payments_worker.transport.webhooks import signed_headers
 from payments_worker.wiring import build_core
 
 from . import config
@@ -89,6 +90,26 @@ class World:
         (receipt,) = intake.report_timeouts(self.core, [self.fields(transaction_id, **fields)])
         return receipt
 
+    def callback(self, transaction_id, status, provider="van_a", secret=config.CALLBACK_SECRET, **fields):
+        said = {"transaction_id": transaction_id, "status": status, "amount_minor": 4990, "currency": "EUR"}
+        body = json.dumps(said | fields).encode()
+        headers = signed_headers([secret], "msg_1", datetime.now(UTC), body)
+        return self.api.post(f"/v1/callbacks/{provider}", content=body, headers=headers)
+
+    def attempt(self, payment_id, headers=None, **fields):
+        body = {"amount_minor": 4990, "currency": "EUR", "method_fingerprint": "card-1"} | fields
+        return self.api.post(f"/v1/payments/{payment_id}/attempts", json=body, headers=headers)
+
+    def tell(self, transaction_id, status, provider="van_a", **fields):
+        """The gateway passes on what it learned."""
+        body = {"transaction_id": transaction_id, "provider": provider, "status": status}
+        return self.api.post("/v1/evidence", json=body | {"amount_minor": 4990, "currency": "EUR"} | fields)
+
+    def calls(self, transaction_id, kind, provider="van_a"):
+        """When the provider got each call of this kind, in seconds from the start."""
+        calls = self.providers[provider].ledger.calls(transaction_id, kind)
+        return [round(call.at - self.started_at.timestamp(), 3) for call in calls]
+
     def run(self, **duration):
         """Do everything that falls due from now until that much later."""
         until = self.clock.time + timedelta(**duration)
@@ -104,6 +125,10 @@ class World:
     def claim(self, provider="van_a", queue=Queue.INQUIRY):
         """The first half of a worker's turn. Give the result to `call` and then `record`."""
         source = ProviderCalls(self.core, Lane(queue, provider))
+        return source, source.claim(200).jobs
+
+    def claim_pushes(self):
+        source = Deliveries(self.core)
         return source, source.claim(200).jobs
 
     def call(self, claimed):
@@ -149,12 +174,13 @@ class World:
         ]
 
     def _step(self):
+        self.core.waker.wakeups.clear()
         done = sweep.apply_waiting(self.core) + sweep.review_due(self.core)
         for provider in self.providers:
             for queue in (Queue.INQUIRY, Queue.FOCUSED):
                 done += len(self.record(self.call(self.claim(provider, queue))))
-        pushes = Deliveries(self.core)
-        return done + len(self.record(self.call((pushes, pushes.claim(200).jobs))))
+        done += len(self.record(self.call(self.claim_pushes())))
+        return done or any(not wakeup.second for wakeup in self.core.waker.wakeups)
 
     def _next_due_at(self):
         return self.core.database.value(
