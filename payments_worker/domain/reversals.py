@@ -47,8 +47,13 @@ def record_end(decision: Decision, transaction: Transaction, evidence: Evidence)
 
 def record_refusal(decision: Decision, transaction: Transaction, answer: Answer) -> None:
     progress = transaction.progress
+    if transaction.state is State.REVERSED and progress.reversal:
+        detail = "The provider says that the reversal failed, after it had confirmed it."
+        decision.open_case_once(transaction, CaseReason.REVERSAL_REFUSED, detail)
     if not _is_tracked(transaction):
         return
+    # With the provider's own id, a re-drive can refund what could not be cancelled.
+    transaction.provider_reference = transaction.provider_reference or answer.provider_reference
     detail = f"The provider refused the reversal ({progress.reversal}), code {answer.code or 'none'}."
     decision.open_case(transaction, CaseReason.REVERSAL_REFUSED, detail)
     progress.reverse_at = progress.extra_inquiry_at = None
