@@ -8,7 +8,7 @@ from ..domain.evidence import Answer
 from ..domain.model import Transaction
 from ..settings.provider import ProviderSettings
 from ..transport.messages import Operation
-from .declines import declined
+from .declines import ISO_8583, DeclineTable, declined
 
 
 class BadSignature(Exception):
@@ -42,6 +42,7 @@ class Adapter:
     requests_per_operation = 1
     # The keys of a report's `lookup` without which the provider cannot be asked.
     lookup_keys: tuple[str, ...] = ()
+    decline_table: DeclineTable = ISO_8583
 
     def __init__(self, settings: ProviderSettings) -> None:
         self.settings = settings
@@ -60,7 +61,7 @@ class Adapter:
 
     def read_decline(self, code: str | None, advice_code: str | None) -> Answer:
         """Class a decline that the gateway got from this provider and passed on."""
-        return declined(code, self.settings.decline_codes, advice_code=advice_code)
+        return declined(code, self.settings.decline_codes, table=self.decline_table, advice_code=advice_code)
 
     def read_callback(self, headers: Mapping[str, str], body: bytes) -> Callback:
         """Verify and read a callback. Header names are in lower case."""

@@ -56,7 +56,7 @@ def guarded(operation: Operation[Answer]) -> Operation[Answer]:
 
 def _after_error(answer: Answer, status: int) -> Answer:
     unanswered = answer.status is Status.NO_ANSWER
-    if status == 401 or (status == 403 and unanswered):
+    if status == 401 or (status == 403 and unanswered and answer.retry_after_seconds is None):
         reason = f"HTTP {status}: our credentials were refused"
         return Answer(Status.NO_ANSWER, code=answer.code, credential_refused=True, reason=reason)
     if status < 400 or status >= 500:

@@ -1,5 +1,6 @@
 """The whole configuration, and where it is read from."""
 
+import json
 import os
 import tomllib
 from datetime import timedelta
@@ -14,9 +15,16 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from .access import Flower, Tokens
+from .embedded import announced_urls
 from .events import Events
 from .schedule import Attempts, Renewals, Schedule
 from .values import ConfigurationError, PositiveDuration, Secrets
@@ -42,12 +50,16 @@ RedisUrl = Annotated[SecretStr, _scheme("redis", "rediss")]
 ProviderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 
 
+class _Environment(EnvSettingsSource):
+    def decode_complex_value(self, field_name: str, field: object, value: Any) -> Any:
+        """Only lists and tables are JSON. Read as JSON, a token such as 1e5 would turn into a number."""
+        return json.loads(value) if value.startswith(("[", "{")) else value
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="PAYMENTS_WORKER_",
         env_nested_delimiter="__",
-        # Read as JSON, a token such as 1e5 would turn into a number.
-        enable_decoding=False,
         extra="forbid",
         frozen=True,
         hide_input_in_errors=True,
@@ -80,7 +92,7 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+        return _Environment(settings_cls), init_settings
 
     @model_validator(mode="after")
     def _has_real_keys(self) -> Self:
@@ -105,13 +117,17 @@ def config_path() -> Path | None:
     return DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None
 
 
-def load_settings() -> Settings:
+def load_settings(find_embedded: bool = True) -> Settings:
     values = _read(path) if (path := config_path()) else {}
     values |= {name.lower(): os.environ[name] for name in _PLATFORM_VARIABLES if os.environ.get(name)}
+    if find_embedded and not values.keys() & {"database_url", "redis_url"}:
+        values |= announced_urls(path or DEFAULT_CONFIG)
     try:
         return Settings(**values)
     except ValidationError as error:
         raise ConfigurationError.from_validation(error) from None
+    except SettingsError as error:
+        raise ConfigurationError(f"{error}; in the environment, write lists and tables as JSON") from None
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """The kinds of value that settings hold."""
 
-import json
 import re
 from datetime import timedelta
 from typing import Annotated, Any
@@ -51,10 +50,8 @@ def durations(*texts: str) -> tuple[timedelta, ...]:
 
 
 def _listed(value: Any) -> Any:
-    """One value stands for a list of one. The environment gives a list as JSON."""
-    if isinstance(value, str):
-        return json.loads(value) if value.startswith("[") else [value]
-    return value
+    """One value stands for a list of one."""
+    return [value] if isinstance(value, str) else value
 
 
 def _above_zero(value: timedelta) -> timedelta:

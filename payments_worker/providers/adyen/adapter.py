@@ -12,7 +12,7 @@ from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, Callback
 from ..payloads import looked_up, post_json, read_as, read_error, reversal_key
 from ..replies import segment
-from .objects import UNITS, Amount, refused
+from .objects import DECLINES, UNITS, Amount, refused
 from .settings import AdyenSettings
 from .webhooks import REVERSAL_SUFFIX, read_webhook
 
@@ -51,6 +51,7 @@ class Receipt(Struct, rename="camel"):
 
 class AdyenAdapter(Adapter):
     settings_class = AdyenSettings
+    decline_table = DECLINES
     settings: AdyenSettings
 
     has_inquiry = False

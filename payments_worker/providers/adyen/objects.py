@@ -12,7 +12,7 @@ from ..payloads import Units
 
 UNITS = Units(CLP=2, ISK=2, CVE=0, IDR=0)
 
-_DECLINES = decline_table(
+DECLINES = decline_table(
     hard="5 8 10 14 20 22 23 25 26 31",
     customer_action="3 6 11 15 16 17 18 19 24 32 33 36 38 Cancelled",
 )
@@ -72,5 +72,5 @@ def refused(
     # Written as "03 : Do not try again".
     advice_code = str(additional_data.get("merchantAdviceCode", ""))[:2]
     return declined(
-        code, overrides, table=_DECLINES, advice_code=advice_code, provider_reference=psp_reference
+        code, overrides, table=DECLINES, advice_code=advice_code, provider_reference=psp_reference
     )

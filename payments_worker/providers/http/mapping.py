@@ -1,9 +1,9 @@
 """The keys that describe a provider's protocol, and the reference protocol written in them."""
 
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import Field, JsonValue
 
 from ...settings.provider import ProviderSettings
 from ...settings.values import PositiveDuration, Secrets, Section, WebAddress
@@ -11,9 +11,6 @@ from ...settings.values import PositiveDuration, Secrets, Section, WebAddress
 Encoding = Literal["json", "form"]
 StatusTable = dict[str, Literal["SUCCESS", "FAILED", "PROCESSING", "NOT_FOUND", "REVERSED", "NOT_REVERSIBLE"]]
 
-# Inside a provider's tables, the environment gives a credential made of digits as a number.
-_Digits = BeforeValidator(lambda value: str(value) if type(value) is int else value)
-Credential = Annotated[Secrets, _Digits]
 
 ANY_STATUS = "*"
 OUR_REFERENCE = "{transaction_id}"
@@ -79,21 +76,21 @@ class CallbackMapping(Section):
 
 class OAuth(Section):
     token_url: WebAddress
-    client_id: Annotated[str, _Digits]
-    client_secret: Credential = Field(min_length=1)
+    client_id: str
+    client_secret: Secrets = Field(min_length=1)
     scope: str | None = None
     credentials_in: Literal["header", "body"] = "header"
 
 
 class BasicAuth(Section):
-    username: Credential = Field(min_length=1)
-    password: Credential = ()
+    username: Secrets = Field(min_length=1)
+    password: Secrets = ()
 
 
 class HttpSettings(ProviderSettings):
     # Sent as a bearer token, unless a template puts {api_key} somewhere else.
     api_key: Secrets = ()
-    secrets: dict[str, Credential] = Field(default_factory=dict)
+    secrets: dict[str, Secrets] = Field(default_factory=dict)
     basic_auth: BasicAuth | None = None
     oauth: OAuth | None = None
     headers: dict[str, str] = Field(default_factory=dict)

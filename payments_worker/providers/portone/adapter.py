@@ -17,6 +17,7 @@ from ...transport.messages import Operation, Reply, Request
 from ...transport.webhooks import is_signed
 from ..adapter import Adapter, BadSignature, Callback
 from ..cancels import REVERSAL_REASON, marked, refund_answer, refund_refused
+from ..declines import decline_table
 from ..payloads import looked_up, post_json, read_as, read_callback_as, read_error, reversal_key
 from ..replies import Unanswered, segment
 from .objects import Cancelled, Error, Payment, Webhook
@@ -47,6 +48,7 @@ class PortOneSettings(ProviderSettings):
 
 class PortOneAdapter(Adapter):
     settings_class = PortOneSettings
+    decline_table = decline_table()
     settings: PortOneSettings
 
     # The underlying gateways limit a paymentId further than PortOne does, so this is narrow.

@@ -14,7 +14,7 @@ from ..settlement import SettlementPage
 from .api import Api, form_fields
 from .balance import balance_page
 from .finding import checked, find_intents, find_payouts, find_refunds, read_intent
-from .objects import UNITS, ErrorBody, Intent, Payout, Refund
+from .objects import DECLINES, UNITS, ErrorBody, Intent, Payout, Refund
 from .reversal import refund_status, reverse_intent
 from .settings import StripeSettings
 from .webhooks import read_webhook
@@ -35,6 +35,7 @@ _CREATED_BY: dict[Kind, tuple[str, type[Found]]] = {
 
 class StripeAdapter(Adapter):
     settings_class = StripeSettings
+    decline_table = DECLINES
     settings: StripeSettings
 
     legal_reference = r"[\x21-\x7e]{1,200}"

@@ -18,7 +18,7 @@ UNITS = Units(ISK=2, UGX=2, MGA=0)
 # The metadata key that marks a refund as our reversal of the transaction that it names.
 REVERSES = "payments_worker_reverses"
 
-_DECLINES = decline_table(
+DECLINES = decline_table(
     hard="""incorrect_number invalid_number lost_card pickup_card stolen_card revocation_of_authorization
         revocation_of_all_authorizations highest_risk_level transaction_not_allowed fraudulent
         merchant_blacklist invalid_account restricted_card stop_payment_order do_not_try_again
@@ -48,7 +48,7 @@ class Error(Struct):
 
     def as_decline(self, overrides: Mapping[str, DeclineClass], intent_id: str | None) -> Answer:
         code = self.decline_code or self.code
-        answer = declined(code, overrides, table=_DECLINES, provider_reference=intent_id)
+        answer = declined(code, overrides, table=DECLINES, provider_reference=intent_id)
         # The network's advice code is Mastercard's only on Mastercard, so it may delay but never reclass.
         answer.retry_after_seconds = MASTERCARD_ADVICE.get(self.network_advice_code or "", (None, None))[1]
         if answer.decline_class is not DeclineClass.HARD:
@@ -117,7 +117,7 @@ class Intent(Movement):
             case "canceled" if self.charge and self.charge.status == "succeeded":
                 return Answer(Status.REVERSED, provider_reference=self.id)
             case "canceled":
-                return declined(self.status, overrides, table=_DECLINES, provider_reference=self.id)
+                return declined(self.status, overrides, table=DECLINES, provider_reference=self.id)
         return no_answer("a status that we do not know")
 
 
@@ -146,5 +146,5 @@ class Payout(Movement):
                 return self.processing()
             case "failed" | "canceled":
                 code = self.failure_code or self.status
-                return declined(code, overrides, table=_DECLINES, provider_reference=self.id)
+                return declined(code, overrides, table=DECLINES, provider_reference=self.id)
         return no_answer("a status that we do not know")

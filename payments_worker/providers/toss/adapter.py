@@ -48,6 +48,7 @@ class TossSettings(ProviderSettings):
 
 class TossAdapter(Adapter):
     settings_class = TossSettings
+    decline_table = DECLINES
     settings: TossSettings
 
     legal_reference = r"[A-Za-z0-9_=-]{6,64}"
@@ -126,6 +127,12 @@ class TossAdapter(Adapter):
             return Answer(Status.NOT_REVERSIBLE, code=code)
         return _unanswered(reply, code)
 
+    def read_decline(self, code: str | None, advice_code: str | None) -> Answer:
+        # Toss's other errors, PROVIDER_ERROR above all, do not say whether money moved.
+        if code in DECLINES or code in self.settings.decline_codes:
+            return super().read_decline(code, advice_code)
+        return Answer(Status.HINT, code=code)
+
     def read_callback(self, headers: Mapping[str, str], body: bytes) -> Callback:
         """Payment webhooks are unsigned, so nothing in one is believed but that it is worth asking."""
         webhook = read_callback_as(body, Webhook)
@@ -194,5 +201,7 @@ def _reversal_answer(payment: Payment) -> Answer:
 
 
 def _unanswered(reply: Reply, code: str) -> Answer:
+    if code == "FORBIDDEN_CONSECUTIVE_REQUEST":
+        return Answer(Status.NO_ANSWER, code=code, retry_after_seconds=1, reason="asked too often")
     refused = code in _BAD_CREDENTIAL
     return Answer(Status.NO_ANSWER, code=code, credential_refused=refused, reason=f"HTTP {reply.status}")
