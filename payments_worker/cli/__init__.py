@@ -7,6 +7,9 @@ import click
 
 # Each is imported only when it is run, so that no command waits for another's libraries.
 COMMANDS = {
+    "demo": "demo:demo",
+    "init": "init:init",
+    "up": "up:up",
     "migrate": "migrate:migrate",
     "api": "api:api",
     "sandbox": "sandbox:sandbox",
@@ -19,7 +22,7 @@ _EXPLAINED = (
     "payments_worker.store.database:DatabaseUnavailable",
     "payments_worker.services.intake:BadInput",
     "payments_worker.files:FileError",
-    "payments_worker.launcher.embedded:EmbeddedError",
+    "payments_worker.launcher.programs:LaunchError",
 )
 
 

@@ -15,14 +15,13 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from payments_worker.launcher.programs import EmbeddedError
+from payments_worker.launcher.watchdog import watchdog
 
 HOST = "127.0.0.1"
 START_TIMEOUT_SECONDS = 120
 STOP_TIMEOUT_SECONDS = 60
 # Below the range that the kernel lends to outgoing connections, which could take a restarting server's port.
 _PORTS = range(15_000, 32_000)
-# The watchdog's input closes however this process ends, kill -9 included. CONT wakes a frozen server.
-_WATCHDOG = 'read -r _; kill -s "$1" "$2"; kill -s CONT "$2"'
 
 
 def free_port() -> int:
@@ -60,7 +59,12 @@ class LocalServer(ABC):
 
     def __init__(self, directory: Path | str) -> None:
         self.home = Path(directory).absolute() / self.name
-        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise EmbeddedError(
+                f"Cannot create {self.home}: {error.strerror}. Choose another directory."
+            ) from None
         self.log_path = self.home / "server.log"
         self._address_path = self.home / "address.json"
         saved = json.loads(self._address_path.read_bytes()) if self._address_path.exists() else {}
@@ -151,15 +155,7 @@ class LocalServer(ABC):
                 **self._process_options(),
             )
         self._process = process
-        watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, "watchdog", self.stop_signal.name[3:], str(process.pid)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-        self._held.enter_context(watchdog)
-        self._held.callback(watchdog.kill)
+        self._held.enter_context(watchdog(process.pid, self.stop_signal))
         return process
 
     def _end(self, how: signal.Signals) -> None:

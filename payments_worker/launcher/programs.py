@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 
-class EmbeddedError(RuntimeError):
-    """An embedded server cannot be installed or started. The message says what to do next."""
+class LaunchError(RuntimeError):
+    """Something cannot be started. The message says what to do next."""
+
+
+class EmbeddedError(LaunchError):
+    """An embedded server cannot be installed or started."""
 
 
 @dataclass(frozen=True)
