@@ -71,6 +71,15 @@ def of_payment(database: Database, payment_id: str) -> list[Case]:
     return _read(database, "WHERE payment_id = :payment_id ORDER BY id", payment_id=payment_id)
 
 
+def still_open(database: Database, ids: Sequence[int]) -> list[int]:
+    found = _read(database, "WHERE id = ANY(CAST(:ids AS bigint[])) AND closed_at IS NULL", ids=list(ids))
+    return [each.id for each in found]
+
+
+def by_ids(database: Database, ids: Sequence[int]) -> list[Case]:
+    return _read(database, "WHERE id = ANY(CAST(:ids AS bigint[])) ORDER BY id", ids=list(ids))
+
+
 def groups(database: Database) -> list[CaseGroup]:
     """The open cases by provider and reason, emergencies first."""
     rows = database.run(
