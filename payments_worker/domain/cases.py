@@ -15,6 +15,8 @@ class CaseReason(StrEnum):
     RECHECK_UNANSWERED = "recheck_unanswered"
     REVERSAL_WITHHELD = "reversal_withheld"
     EVENT_UNDELIVERABLE = "event_undeliverable"
+    SOURCE_ROW_REFUSED = "source_row_refused"
+    SOURCE_UNREADABLE = "source_unreadable"
 
     PAID_TWICE = "paid_twice"
     REVERSAL_IMPOSSIBLE = "reversal_impossible"

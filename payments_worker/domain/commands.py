@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from .evidence import Evidence
-from .model import Kind, Origin, TimeoutType
+from .model import Kind, Origin, TimeoutType, Transaction
 
 
 class Report(Struct, kw_only=True, gc=False):
@@ -34,6 +34,12 @@ class Report(Struct, kw_only=True, gc=False):
     metadata: dict[str, Any] | None = None
     sealed_request: str | None = None
     sealed_alternates: dict[str, str] | None = None
+    # For a backlog: when its turn comes.
+    first_inquiry_at: datetime | None = None
+    # A row of the gateway's table, which the hook's report may yet complete.
+    polled: bool = False
+    # The transaction as recorded before its payment was named: see `reports.moves_out_of`.
+    moved: Transaction | None = None
 
 
 class OpenAttempt(Struct, kw_only=True):

@@ -97,10 +97,14 @@ class Progress(Struct, omit_defaults=True, gc=False):
 
     inquire_at: datetime | None = None
     inquiries: int = 0
+    # A backlog's transactions wait their turn, and the time to focus counts from it.
+    first_inquiry_at: datetime | None = None
     # A re-drive or a hint asks outside the schedule, and spends none of it.
     extra_inquiry_at: datetime | None = None
     # When the last inquiry began, if it found nothing.
     not_found_at: datetime | None = None
+    # The last inquiry got no answer, so another failure is no news about the provider.
+    unanswered: bool = False
     acknowledged: bool = False
     rechecks: int = 0
 
@@ -131,6 +135,8 @@ class Progress(Struct, omit_defaults=True, gc=False):
     review_at: datetime | None = None
 
     reported: bool = False
+    # Found in the gateway's table, whose row may say less than the hook's report.
+    polled: bool = False
     announced_success: bool = False
     # The provider has contradicted itself or us about this transaction, so nothing automatic builds on it.
     contested: bool = False

@@ -1,18 +1,24 @@
 """Taking a transaction on. A report is a fact: it is recorded whatever the payment's state."""
 
+from msgspec.structs import replace
+
 from .commands import Report
 from .decision import Action, Decision, Outcome
+from .events import is_only_its_transaction
 from .evidence import Evidence
-from .model import Origin, Progress, Source, State, TimeoutType, Transaction
+from .model import Origin, Payment, Progress, Source, State, TimeoutType, Transaction
+from .reversals import judge_success
 from .schedule import start_checking, start_inquiries
 
 
 def accept_report(decision: Decision, report: Report) -> None:
+    if report.moved:
+        _move_in(decision, report.moved)
     known = decision.transaction = decision.payment.find(report.transaction_id)
     if known and (difference := _difference(known, report)):
         decision.reply(Outcome.CONFLICT, f"{known.id} is already recorded with another {difference}")
         return
-    if known and known.progress.reported:
+    if known and (known.progress.reported or (known.progress.polled and report.polled)):
         decision.reply(Outcome.REPEATED)
         return
     transaction = decision.transaction = known or _add(decision, report)
@@ -23,11 +29,15 @@ def accept_report(decision: Decision, report: Report) -> None:
             # The customer has long gone, so "still checking" would only confuse.
             transaction.state = State.TIMEOUT
             start_inquiries(decision, transaction)
+            _wait_for_turn(decision, transaction, report)
         else:
             start_checking(decision, transaction, State.TIMEOUT)
-        if report.timeout_type is TimeoutType.CONNECTION and transaction.sealed_request:
-            transaction.progress.send_at = decision.now
-    entry = decision.note(transaction, Action.REPORTED, f"{report.timeout_type} timeout", Source.GATEWAY)
+    progress = transaction.progress
+    is_news = previous_state is State.PENDING or (progress.polled and not progress.acknowledged)
+    if is_news and report.timeout_type is TimeoutType.CONNECTION and transaction.sealed_request:
+        progress.send_at = decision.now
+    reason = f"{report.timeout_type} timeout" + (", found in the gateway's table" if report.polled else "")
+    entry = decision.note(transaction, Action.REPORTED, reason, Source.GATEWAY)
     entry.duration_ms, entry.provider_reference = report.duration_ms, report.provider_reference
     if known and previous_state is not transaction.state:
         entry.previous_state = previous_state
@@ -36,6 +46,19 @@ def accept_report(decision: Decision, report: Report) -> None:
 def belongs_elsewhere(report: Report, payment_kind: str | None) -> bool:
     """A refund that names the payment it returns is still a payment of its own."""
     return payment_kind not in (None, report.kind)
+
+
+def moves_out_of(payment: Payment, report: Report) -> bool:
+    """Of a polled row and the hook's report, only the later one names the payment.
+
+    Left on its own, the transaction would escape that payment's cancel and its other attempts.
+    """
+    if report.payment_id in (None, payment.id) or not is_only_its_transaction(payment):
+        return False
+    (known,) = payment.transactions
+    one_of_each = known.progress.reported if report.polled else not known.progress.reported
+    same = known.id == report.transaction_id and not _difference(known, replace(report, payment_id=known.id))
+    return same and one_of_each and (report.polled or known.progress.polled)
 
 
 def adopt(decision: Decision, evidence: Evidence) -> Transaction | None:
@@ -68,6 +91,27 @@ def adopt(decision: Decision, evidence: Evidence) -> Transaction | None:
     return transaction
 
 
+def _move_in(decision: Decision, moved: Transaction) -> None:
+    payment = decision.payment
+    progress = replace(moved.progress, polled=True)
+    transaction = replace(
+        moved, payment_id=payment.id, attempt=len(payment.transactions) + 1, progress=progress
+    )
+    payment.transactions.append(transaction)
+    decision.note(transaction, Action.REPORTED, f"it belongs to the payment {payment.id}", Source.GATEWAY)
+    if transaction.stands and (
+        payment.cancelled_at or any(each.stands for each in payment.others(transaction))
+    ):
+        judge_success(decision, transaction, late=False)
+
+
+def _wait_for_turn(decision: Decision, transaction: Transaction, report: Report) -> None:
+    progress = transaction.progress
+    if progress.inquire_at and report.first_inquiry_at and report.first_inquiry_at > decision.now:
+        progress.first_inquiry_at = report.first_inquiry_at
+        progress.inquire_at += report.first_inquiry_at - decision.now
+
+
 def _add(decision: Decision, report: Report) -> Transaction:
     payment = decision.payment
     transaction = Transaction(
@@ -94,7 +138,8 @@ def _add(decision: Decision, report: Report) -> Transaction:
 
 
 def _fill_in(transaction: Transaction, report: Report) -> None:
-    transaction.progress.reported = True
+    transaction.progress.polled |= report.polled
+    transaction.progress.reported |= not report.polled
     transaction.timeout_type = report.timeout_type
     # The earlier time is the safe one: keys and look-ups expire counted from it.
     transaction.sent_at = min(transaction.sent_at, report.sent_at)
@@ -128,8 +173,8 @@ def _difference(known: Transaction, report: Report) -> str | None:
         if getattr(known, name) != getattr(report, name):
             return name
     # We linked an opened attempt to its payment ourselves, so its report need not name it.
-    implied = (
-        known.id if known.origin is Origin.REPORT and report.origin is Origin.REPORT else known.payment_id
-    )
+    # Nor need a polled row and the hook's report both name it.
+    by_hook = known.origin is report.origin is Origin.REPORT and not (known.progress.polled or report.polled)
+    implied = known.id if by_hook else known.payment_id
     named = report.payment_id or implied
     return None if named in (known.payment_id, known.progress.reported_payment_id) else "payment_id"

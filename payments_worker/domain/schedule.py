@@ -50,6 +50,10 @@ def next_action_at(transaction: Transaction) -> datetime | None:
     )
 
 
+def checked_since(transaction: Transaction) -> datetime:
+    return max(transaction.reported_at, transaction.progress.first_inquiry_at or transaction.reported_at)
+
+
 def is_due(at: datetime | None, now: datetime) -> bool:
     return at is not None and at <= now
 
@@ -95,6 +99,7 @@ def spend_inquiry(decision: Decision, transaction: Transaction, evidence: Eviden
     """Only the inquiry that was due is spent, so a late answer from a lost lease moves nothing."""
     progress, answer, began_at = transaction.progress, evidence.answer, evidence.began_at or decision.now
     scheduled, extra = is_due(progress.inquire_at, began_at), is_due(progress.extra_inquiry_at, began_at)
+    progress.unanswered = answer.status is Status.NO_ANSWER
     held_until = None
     if answer.status is Status.NO_ANSWER and answer.retry_after_seconds is not None:
         held_until = decision.now + timedelta(seconds=max(answer.retry_after_seconds, 1))
@@ -119,7 +124,7 @@ def spend_inquiry(decision: Decision, transaction: Transaction, evidence: Eviden
 def focus(decision: Decision, transaction: Transaction) -> datetime | None:
     if transaction.focused or transaction.state not in (State.TIMEOUT, State.PROCESSING):
         return None
-    focus_at = transaction.reported_at + decision.policy.of(transaction).focus_after
+    focus_at = checked_since(transaction) + decision.policy.of(transaction).focus_after
     if decision.now < focus_at:
         return focus_at
     transaction.focused = True

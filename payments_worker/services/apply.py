@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from datetime import datetime
 
 import structlog
+from msgspec.structs import replace
 
 from ..domain.commands import Command
 from ..domain.decide import decide, methods_needed
 from ..domain.decision import Context, Decision, Outcome
+from ..domain.evidence import Evidence
 from ..domain.model import Payment, Queue
 from ..domain.sends import OUR_ATTEMPTS
 from ..runtime.redis_link import RedisUnavailable
@@ -106,10 +108,9 @@ def _try_write(core: Core, changes: Sequence[Change], dry_run: bool) -> bool:
             writes.write(core.database, batch, now)
         except writes.Stale as stale:
             for payment, group in groups:
+                is_fresh = stale.payment_ids and payment.id not in stale.payment_ids and not batch.moves
                 for change in group:
-                    change.payment = (
-                        payment if stale.payment_ids and payment.id not in stale.payment_ids else None
-                    )
+                    change.payment = payment if is_fresh else None
             return False
         _after_commit(core, batch, now)
 
@@ -124,7 +125,13 @@ def _try_write(core: Core, changes: Sequence[Change], dry_run: bool) -> bool:
 def _decide(before: Payment, changes: list[Change], context: Context, batch: writes.Batch) -> list[Decision]:
     payment, decisions, leases = before, [], {}
     for change in changes:
-        decision = decide(payment, change.command, context)
+        command = change.command
+        if change.leaves:
+            command = replace(command, moved=change.leaves.transactions[0])
+            batch.move(change.leaves, payment.id)
+        decision = decide(payment, command, context)
+        if isinstance(change.command, Evidence) and (known := payment.find(change.command.transaction_id)):
+            batch.tally.evidence(known, change.command, decision.transaction or known, context.now)
         payment = decision.payment
         decisions.append(decision)
         if change.lease and change.transaction_id:

@@ -16,6 +16,8 @@ class Change:
     # Given back, or deleted, by the same write.
     lease: datetime | None = None
     letter_id: int | None = None
+    # The payment that a report takes its transaction out of.
+    leaves: Payment | None = None
 
     # Set once the decision is committed, or when there will be none.
     outcome: Outcome | None = None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..domain.commands import Cancel, OpenAttempt, Report
 from ..domain.evidence import Evidence
 from ..domain.model import Payment
-from ..domain.reports import belongs_elsewhere
+from ..domain.reports import belongs_elsewhere, moves_out_of
 from ..store import payments
 from ..store.database import Database
 from .changes import Change
@@ -55,7 +55,13 @@ def _place(
     command = change.command
     if isinstance(command, (OpenAttempt, Cancel)):
         return command.payment_id
-    if owner := owners.get(command.transaction_id):
+    owner, change.leaves = owners.get(command.transaction_id), None
+    if isinstance(command, Report) and owner in known and moves_out_of(known[owner], command):
+        named = command.payment_id or owner
+        if not belongs_elsewhere(command, _kind(named, known, groups)):
+            change.leaves = known[owner]
+            owner = owners[command.transaction_id] = named
+    if owner:
         return owner
     if isinstance(command, Report):
         home = command.payment_id or command.transaction_id

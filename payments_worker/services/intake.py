@@ -1,6 +1,6 @@
 """The timeout hook. HTTP, the Celery task, imports and the source poll all come through here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -55,7 +55,12 @@ class Receipt:
 
 
 def report_timeouts(
-    core: Core, reports: Sequence[object], *, origin: Origin = Origin.REPORT, dry_run: bool = False
+    core: Core,
+    reports: Sequence[object],
+    *,
+    origin: Origin = Origin.REPORT,
+    dry_run: bool = False,
+    prepare: Callable[[Report], None] | None = None,
 ) -> list[Receipt]:
     """Check and commit each report, given as its JSON fields. A bad one stops no other."""
     now = core.clock.now()
@@ -67,6 +72,9 @@ def report_timeouts(
             accepted.append((receipt, _read(core, fields, origin, now)))
         except BadInput as error:
             receipt.detail = str(error)
+    if prepare:
+        for _, report in accepted:
+            prepare(report)
     # No lock: the gateway may still hold it, and a report must be taken while Redis is down.
     changes = apply(core, (report for _, report in accepted), lock=False, dry_run=dry_run)
     for (receipt, _), change in zip(accepted, changes, strict=True):

@@ -11,6 +11,7 @@ from ..domain.decision import Action, HistoryEntry
 from ..domain.evidence import Status
 from ..domain.model import Payment, Source, State, Transaction
 from ..domain.policy import Mode, Policy
+from ..domain.schedule import checked_since
 from ..store import cases, events, history, redelivery
 from .core import Core
 
@@ -151,7 +152,7 @@ def _steps(transaction: Transaction, policy: Policy) -> list[Step]:
     if transaction.state is State.PENDING and not planned:
         planned.append((progress.review_at, "Start asking, unless the gateway has told us the outcome"))
     elif transaction.is_open and not transaction.focused:
-        planned.append((transaction.reported_at + own.focus_after, "Open a case, if it is still unknown"))
+        planned.append((checked_since(transaction) + own.focus_after, "Open a case, if it is still unknown"))
     elif transaction.is_open and not planned:
         planned.append(
             (None, "No inquiry is planned: it waits for a callback, a settlement file or a person")

@@ -12,10 +12,12 @@ from sqlalchemy import exc
 from ..domain.cases import CaseClosing, NewCase
 from ..domain.decision import Decision, HistoryEntry
 from ..domain.events import Event
+from ..domain.measures import Count
 from ..domain.model import Payment, PaymentState, Queue, Transaction
 from ..domain.policy import Method
 from ..domain.schedule import work_of
-from . import cases
+from ..domain.tally import Tally
+from . import cases, measures
 from .database import BY_INDEX, Database, to_json
 from .events import HOLD_FEED
 from .payments import METHOD_COUNT
@@ -54,6 +56,7 @@ class Batch:
         self._push_events = push_events
         self.methods: list[dict[str, object]] = []
         self.payments: list[_PaymentRow] = []
+        self.moves: list[dict[str, object]] = []
         self.new_transactions: list[Transaction] = []
         self.changed_transactions: list[Transaction] = []
         self.finished_work: list[str] = []
@@ -64,6 +67,11 @@ class Batch:
         self.applied_inbox: list[int] = []
         self.deliveries: list[dict[str, object]] = []
         self.events: list[Event] = []
+        self.tally = Tally()
+
+    @property
+    def counts(self) -> list[Count]:
+        return self.tally.counts()
 
     def add(self, before: Payment, decisions: list[Decision], leases: Mapping[str, datetime]) -> None:
         """Add one payment's decisions, each made on the one before. Payments must come in order of id."""
@@ -87,6 +95,10 @@ class Batch:
                 {"id": after.id, "first": before.last_sequence + 1, "last": after.last_sequence}
             )
 
+    def move(self, alone: Payment, payment_id: str) -> None:
+        """Empty a payment that is only its transaction, which the decision adds to the other payment."""
+        self.moves.append({"id": alone.id, "version": alone.version, "target": payment_id})
+
     def guard_method(self, payment_id: str, method: Method, transactions_seen: int) -> None:
         self.methods.append(
             {"id": payment_id, "merchant": method[0], "fingerprint": method[1], "seen": transactions_seen}
@@ -98,8 +110,10 @@ class Batch:
         lease = leases.get(after.id)
         if before is None:
             self.new_transactions.append(after)
+            self.tally.transaction(None, after)
         elif before != after:
             self.changed_transactions.append(after)
+            self.tally.transaction(before, after)
         work = work_of(after)
         if lease is None and work == (before and work_of(before)):
             return
@@ -144,9 +158,27 @@ _STATEMENTS = {
             ON CONFLICT (id) DO UPDATE SET version = excluded.version, state = excluded.state,
                 last_sequence = excluded.last_sequence, cancelled_at = excluded.cancelled_at
             WHERE stored.version = excluded.version - 1
-            RETURNING id
+            RETURNING id, version > 1 AND xmax = 0 AS was_pruned
         )
-        SELECT payments_worker.refuse_stale(ARRAY(SELECT id FROM given EXCEPT SELECT id FROM written))""",
+        SELECT payments_worker.refuse_stale(
+            ARRAY(SELECT id FROM given EXCEPT SELECT id FROM written WHERE NOT was_pruned))""",
+    # The emptied payment stays, for the events that were told under its id. History is only ever added to.
+    "moves": f"""
+        WITH given AS (SELECT * FROM json_to_recordset(:moves) AS given(id text, version int, target text)),
+        emptied AS (
+            UPDATE payments_worker.payments stored SET version = stored.version + 1, state = 'open'
+            FROM given WHERE stored.id = given.id AND stored.version = given.version RETURNING stored.id
+        ),
+        transactions AS (DELETE FROM payments_worker.transactions WHERE id IN (SELECT id FROM emptied)),
+        work AS (DELETE FROM payments_worker.work WHERE transaction_id IN (SELECT id FROM emptied)),
+        cases AS (
+            UPDATE payments_worker.cases SET payment_id = target FROM given WHERE payment_id = given.id),
+        history AS (
+            INSERT INTO payments_worker.history ({_names(HistoryEntry)})
+            SELECT target, {_names(HistoryEntry, without=("payment_id",))}
+            FROM given JOIN payments_worker.history told ON payment_id = given.id ORDER BY told.id
+        )
+        SELECT payments_worker.refuse_stale(ARRAY(SELECT id FROM given EXCEPT SELECT id FROM emptied))""",
     # Evidence that came before its transaction is made due, in case this process dies before applying it.
     "new_transactions": """
         WITH added AS (
@@ -188,6 +220,7 @@ _STATEMENTS = {
         SELECT id, first, last, :now
         FROM json_to_recordset(:deliveries) AS given(id text, first int, last int)
         ON CONFLICT (payment_id) DO UPDATE SET last_sequence = excluded.last_sequence""",
+    "counts": measures.ADD,
     # Last, so that the feed is held for as short a time as can be.
     "events": f"""
         {HOLD_FEED};
