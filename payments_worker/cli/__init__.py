@@ -11,9 +11,21 @@ COMMANDS = {
     "init": "init:init",
     "up": "up:up",
     "migrate": "migrate:migrate",
+    "reconcile": "reconcile:reconcile",
     "api": "api:api",
+    "import": "imports:import_",
     "sandbox": "sandbox:sandbox",
     "providers": "providers:providers",
+    "check": "check:check",
+    "status": "status:status",
+    "list": "listing:list_transactions",
+    "show": "show:show",
+    "redrive": "bulk:redrive",
+    "resolve": "bulk:resolve",
+    "cases": "cases:cases",
+    "events": "events:events",
+    "actions": "audit:actions",
+    "observed": "audit:observed",
 }
 
 # Errors whose message says what to do next, and so need no traceback.

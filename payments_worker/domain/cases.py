@@ -15,6 +15,9 @@ class CaseReason(StrEnum):
     RECHECK_UNANSWERED = "recheck_unanswered"
     REVERSAL_WITHHELD = "reversal_withheld"
     EVENT_UNDELIVERABLE = "event_undeliverable"
+    DUPLICATE = "duplicate"
+    SETTLED_BUT_REVERSED = "settled_but_reversed"
+    MISSING = "missing"
     SOURCE_ROW_REFUSED = "source_row_refused"
     SOURCE_UNREADABLE = "source_unreadable"
 

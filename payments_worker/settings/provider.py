@@ -10,7 +10,9 @@ from pydantic import Field, field_validator, model_validator
 from ..domain.model import DeclineClass
 from ..domain.policy import Mode
 from .connection import Connection
+from .health import AdaptiveTimeouts, TimeoutChain
 from .schedule import Schedule
+from .settlement import Settlement
 from .values import Duration, Listed, PositiveDuration, Secrets, WebAddress
 
 _RATE = re.compile(r"([1-9]\d*)\s*/\s*(s|m|h)")
@@ -24,6 +26,9 @@ class ProviderSettings(Connection):
     rate_limit: str | None = None
     timezone: ZoneInfo = ZoneInfo("UTC")
     schedule: Schedule = Schedule()
+    settlement: Settlement = Settlement()
+    timeouts: AdaptiveTimeouts = AdaptiveTimeouts()
+    timeout_chain: TimeoutChain = TimeoutChain()
 
     not_found_after: Duration = timedelta(minutes=7)
     not_found_is_final: bool = False
@@ -55,6 +60,8 @@ class ProviderSettings(Connection):
             raise ValueError("not_found_after must be shorter than lookup_horizon")
         if self.keys_expire_at_midnight and "timezone" not in self.model_fields_set:
             raise ValueError("keys_expire_at_midnight needs timezone")
+        if self.timeouts.peaks and "timezone" not in self.model_fields_set:
+            raise ValueError("timeouts.peaks needs timezone")
         if self.give_up_within and self.give_up_within <= sum(self.schedule.inquiry_delays, timedelta()):
             raise ValueError("give_up_within must be longer than the sum of schedule.inquiry_delays")
         return self

@@ -1,0 +1,64 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from payments_worker.cli import context, main
+from payments_worker.domain.evidence import Answer, Evidence, Status
+from payments_worker.domain.model import Source
+from payments_worker.services.apply import apply
+
+HEADER = "transaction_id,amount,currency,status,date"
+
+
+class Desk:
+    """An operator at the real command, in a world on simulated time."""
+
+    def __init__(self, world, directory):
+        self.world, self.directory = world, directory
+
+    def file(self, *rows, header=HEADER, name="report.csv"):
+        path = self.directory / name
+        path.write_text("\n".join([header, *rows]) + "\n")
+        return path
+
+    def invoke(self, path, *options, provider="van_a"):
+        arguments = ["reconcile", path, "--provider", provider, *options]
+        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+    def read(self, path, *options):
+        result = self.invoke(path, "--json", *options)
+        assert result.exit_code == 0, result.output
+        found = json.loads(result.stdout.splitlines()[-1])
+        return found | {"exceptions": [tuple(each.values()) for each in found["exceptions"]]}
+
+    def reconcile(self, *rows, header=HEADER, options=()):
+        return self.read(self.file(*rows, header=header), *options)
+
+    def given(self, transaction_id, status=None, captured=None, **fields):
+        """A reported transaction, and what a callback has said of it."""
+        self.world.report(transaction_id, **fields)
+        if status:
+            told = self.world.transaction(transaction_id)
+            answer = Answer(Status(status), told.amount_minor, told.currency, captured=captured)
+            apply(self.world.core, [Evidence(transaction_id, Source.CALLBACK, answer)])
+
+    def records(self):
+        tables = ("payments", "transactions", "history", "events", "cases", "inbox", "settlement_entries")
+        rows = "SELECT t::text FROM payments_worker.{} t ORDER BY 1"
+        return {table: self.world.core.database.run(rows.format(table)) for table in tables}
+
+
+@pytest.fixture
+def make_desk(make_world, tmp_path, monkeypatch):
+    def make(**van_a):
+        world = make_world(providers={"van_a": van_a})
+        monkeypatch.setattr(context, "open_core", lambda: world.core)
+        return Desk(world, tmp_path)
+
+    return make
+
+
+@pytest.fixture
+def desk(make_desk):
+    return make_desk()
