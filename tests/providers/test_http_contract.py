@@ -115,7 +115,7 @@ class TestDocumentedMapping(AdapterContract):
 
 class TestDoznExample(AdapterContract):
     def build(self):
-        return load_example("dozn", api_key="dozn-key", secrets={"org_code": 10000262}), Dozn()
+        return load_example("dozn", api_key="dozn-key", secrets={"org_code": "10000262"}), Dozn()
 
 
 class TestHyphenExample(AdapterContract):
