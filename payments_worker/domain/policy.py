@@ -7,7 +7,9 @@ from datetime import datetime, time, timedelta
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
+from .breaker import Breaker
 from .model import Origin, Transaction
+from .timeouts import Growth
 
 
 class Mode(StrEnum):
@@ -46,6 +48,12 @@ class ProviderPolicy:
     weight: float
     # From 0, when it should get no traffic, to 1.
     health: float = 1.0
+    breaker: Breaker | None = None
+    # `call_deadline` allows for the most that this can add.
+    growth: Growth | None = None
+
+    def read_timeout_of(self, transaction: Transaction) -> timedelta:
+        return self.read_timeout + self.growth.of(transaction) if self.growth else self.read_timeout
 
     def key_expires_at(self, transaction: Transaction) -> datetime | None:
         if self.idempotency_window is None:

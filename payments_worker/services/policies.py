@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from ..domain.breaker import Breaker
 from ..domain.policy import Mode, Policy, ProviderPolicy
+from ..domain.timeouts import Chain, Growth, Peak, adapt, peak_factor
 from ..providers.adapter import Adapter
 from ..settings import Settings
 from ..settings.provider import ProviderSettings
-from ..store import modes
+from ..store import health
 from ..store.database import Database
 
 FRESH_FOR = timedelta(seconds=0.5)
@@ -17,7 +19,7 @@ FRESH_FOR = timedelta(seconds=0.5)
 
 class Policies:
     def __init__(self, settings: Settings, adapters: Mapping[str, Adapter], database: Database) -> None:
-        self._database = database
+        self._settings, self._adapters, self._database = settings, adapters, database
         retired = ProviderSettings(
             base_url="https://retired.invalid", mode=Mode.PAUSED, schedule=settings.schedule
         )
@@ -37,14 +39,56 @@ class Policies:
         return latest[1] if latest and abs(now - latest[0]) < FRESH_FOR else self.refresh(now)
 
     def refresh(self, now: datetime) -> Policy:
-        switched = modes.read_all(self._database)
+        standings = health.read_all(self._database)
         providers = {
-            name: replace(policy, mode=switched.get(name, policy.mode))
-            for name, policy in self.configured.providers.items()
+            name: self._as_it_stands(name, standings.get(name, health.Standing()), now)
+            for name in self.configured.providers
         }
         policy = replace(self.configured, providers=providers)
         self._latest = (now, policy)
         return policy
+
+    def _as_it_stands(self, name: str, standing: health.Standing, now: datetime) -> ProviderPolicy:
+        policy, adapter, breaker = self.configured.providers[name], self._adapters[name], None
+        if standing.opened_at and standing.closes_at and self._settings.breaker.enabled:
+            breaker = Breaker(standing.opened_at, standing.closes_at, self._settings.breaker.ramp)
+        chain = chain_of(self._settings, adapter.settings)
+        read_timeout = _read_timeout(adapter.settings, chain, standing.answer_p99_seconds, now)
+        growth = _growth(adapter.settings, chain.read_max(policy.connect_timeout) - read_timeout)
+        longest = policy.connect_timeout + read_timeout + (growth.most if growth else timedelta())
+        return replace(
+            policy,
+            mode=standing.mode or policy.mode,
+            health=standing.health,
+            breaker=breaker,
+            read_timeout=read_timeout,
+            growth=growth,
+            call_deadline=longest * adapter.requests_per_operation,
+        )
+
+
+def chain_of(settings: Settings, provider: ProviderSettings) -> Chain:
+    return Chain(
+        **dict(settings.timeout_chain) | {name: wait for name, wait in provider.timeout_chain if wait}
+    )
+
+
+def _read_timeout(
+    settings: ProviderSettings, chain: Chain, p99_seconds: float | None, now: datetime
+) -> timedelta:
+    timeouts = settings.timeouts
+    peaks = [Peak(each.start, each.end, each.factor) for each in timeouts.peaks]
+    planned = settings.read_timeout * peak_factor(peaks, now.astimezone(settings.timezone).time())
+    adapted = adapt(planned, p99_seconds, timeouts.p99_margin, timeouts.measured_factor_max)
+    return chain.bound(adapted, settings.connect_timeout)
+
+
+def _growth(settings: ProviderSettings, room: timedelta) -> Growth | None:
+    timeouts = settings.timeouts
+    if not (timeouts.per_amount_step or timeouts.per_batch_item):
+        return None
+    most = min(timeouts.growth_max, room)
+    return Growth(timeouts.amount_step_minor, timeouts.per_amount_step, timeouts.per_batch_item, most)
 
 
 def _provider_policy(adapter: Adapter) -> ProviderPolicy:

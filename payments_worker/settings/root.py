@@ -25,8 +25,12 @@ from pydantic_settings import (
 
 from .access import Flower, Tokens
 from .embedded import announced_urls
+from .alerts import Alerts
 from .events import Events
+from .health import BreakerSettings, Health, TimeoutChain
+from .retention import Retention
 from .schedule import Attempts, Renewals, Schedule
+from .source import Source
 from .values import ConfigurationError, PositiveDuration, Secrets
 
 CONFIG_VARIABLE = "PAYMENTS_WORKER_CONFIG"
@@ -80,6 +84,12 @@ class Settings(BaseSettings):
     attempts: Attempts = Attempts()
     renewals: Renewals = Renewals()
     events: Events = Events()
+    source: Source | None = None
+    alerts: Alerts = Alerts.model_validate({})
+    health: Health = Health()
+    breaker: BreakerSettings = BreakerSettings()
+    timeout_chain: TimeoutChain = TimeoutChain()
+    retention: Retention = Retention()
     # Each adapter checks its own section: see providers/registry.py.
     providers: dict[ProviderName, dict[str, Any]] = Field(default_factory=dict, repr=False)
 

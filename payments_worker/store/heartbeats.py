@@ -20,5 +20,15 @@ def take_turn(database: Database, name: str, now: datetime, unless_within: timed
     return bool(rows)
 
 
+def record(database: Database, names: list[str], now: datetime) -> None:
+    database.run(
+        """SET LOCAL synchronous_commit = off;
+        INSERT INTO payments_worker.heartbeats SELECT unnest(:names), :now
+        ON CONFLICT (name) DO UPDATE SET at = :now""",
+        names=sorted(set(names)),
+        now=now,
+    )
+
+
 def read_all(database: Database) -> dict[str, datetime]:
     return {row.name: row.at for row in database.run("SELECT name, at FROM payments_worker.heartbeats")}

@@ -1,0 +1,101 @@
+"""When alerts fire, and where they go."""
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, SecretStr, model_validator
+
+from ..domain.alerts import Rule, Team
+from .health import Window
+from .values import PositiveDuration, Secrets, Section, reveal
+
+
+def _are_apprise_urls(urls: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
+    for position, url in enumerate(reveal(urls), 1):
+        # Apprise is slow to import, and only needed where an address is set.
+        from .apprise_urls import open_destination
+
+        if open_destination(url) is None:
+            raise ValueError(f"address {position} is not an Apprise URL, such as slack://... or json://...")
+    return urls
+
+
+Addresses = Annotated[Secrets, AfterValidator(_are_apprise_urls)]
+
+
+class Teams(Section):
+    ops: Addresses = ()
+    dev: Addresses = ()
+    emergency: Addresses = ()
+
+    def addresses(self, team: Team) -> list[str]:
+        """An emergency must reach someone."""
+        return reveal(getattr(self, team) or (self.ops if team is Team.EMERGENCY else ()))
+
+
+class AlertRule(Section):
+    enabled: bool = True
+    team: Team
+
+
+class CountRule(AlertRule):
+    count: int = Field(ge=1)
+    within: Window
+
+
+class RetryRule(AlertRule):
+    retries: int = Field(ge=0, le=20)
+
+
+_DEFAULTS: dict[Rule, dict[str, object]] = {
+    Rule.CONNECTION_TIMEOUTS: {"team": Team.OPS, "count": 10, "within": "5m"},
+    Rule.READ_TIMEOUTS: {"team": Team.DEV, "count": 50, "within": "10m"},
+    Rule.SOCKET_TIMEOUTS: {"team": Team.OPS, "count": 50, "within": "10m"},
+    Rule.PHANTOM_SUCCESS: {"team": Team.OPS, "count": 1, "within": "30m"},
+    Rule.RECOVERY_FAILURE: {"team": Team.EMERGENCY, "retries": 3},
+    Rule.COMPENSATION_FAILED: {"team": Team.EMERGENCY},
+    Rule.REVERSAL_FAILED: {"team": Team.EMERGENCY},
+    Rule.DOUBLE_PAYMENT: {"team": Team.EMERGENCY},
+    Rule.CREDENTIAL_REFUSED: {"team": Team.OPS, "count": 1, "within": "5m"},
+    Rule.EVENT_UNDELIVERABLE: {"team": Team.DEV},
+    Rule.PROVIDER_DEGRADED: {"team": Team.OPS},
+    Rule.SWEEP_SILENT: {"team": Team.OPS},
+    Rule.WORKER_SILENT: {"team": Team.OPS},
+}
+
+
+class Alerts(Section):
+    teams: Teams = Teams()
+    # Absent: six sweeps, and at least ten seconds.
+    silent_after: PositiveDuration | None = None
+    retry_for: PositiveDuration = timedelta(days=1)
+
+    connection_timeouts: CountRule
+    read_timeouts: CountRule
+    socket_timeouts: CountRule
+    phantom_success: CountRule
+    recovery_failure: RetryRule
+    compensation_failed: AlertRule
+    reversal_failed: AlertRule
+    double_payment: AlertRule
+    credential_refused: CountRule
+    event_undeliverable: AlertRule
+    provider_degraded: AlertRule
+    sweep_silent: AlertRule
+    worker_silent: AlertRule
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_defaults(cls, given: Any) -> Any:
+        """Setting one key of a rule keeps the rule's other defaults."""
+        if not isinstance(given, dict):
+            return given
+        return given | {
+            rule.value: defaults | own
+            for rule, defaults in _DEFAULTS.items()
+            if isinstance(own := given.get(rule, {}), dict)
+        }
+
+    def of(self, rule: Rule) -> AlertRule:
+        settings: AlertRule = getattr(self, rule)
+        return settings
