@@ -35,3 +35,5 @@ class Tokens(Section):
 class Flower(Section):
     host: str = "127.0.0.1"
     port: int = Field(5555, ge=1, le=65535)
+    # Where the console links to, if browsers reach Flower at another address than it listens on.
+    url: str | None = Field(None, pattern=r"^https?://[^\s@]+$")
