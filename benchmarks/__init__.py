@@ -1,0 +1,1 @@
+"""Speed, measured. docs/performance.md gives the commands and the current figures."""
