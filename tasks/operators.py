@@ -1,17 +1,39 @@
 """Tasks that operators call, with `celery call` or through Flower."""
 
-from payments_worker.domain.decision import Outcome
-from payments_worker.services import operators
+from payments_worker.services import bulk, filters, operators
+from payments_worker.services.forms import Form, Reference
 from payments_worker.services.intake import BadInput
 
 from .base import request
 from .process import core
 
+_NAMELESS = "task call"
+
+
+class _Named(Form):
+    transaction_id: Reference
+
+
+class _Manner(Form):
+    dry_run: bool
+
 
 @request
 def redrive(transaction_id: str, actor: str | None = None, reason: str | None = None) -> dict[str, object]:
-    actor, reason = str(actor or "task call"), reason and str(reason)
-    (change,) = operators.redrive(core, [str(transaction_id)], actor, reason)
-    if change.outcome in (Outcome.UNKNOWN, Outcome.ERROR):
-        raise BadInput(change.detail)
-    return {"transaction_id": transaction_id, "outcome": str(change.outcome), "detail": change.detail}
+    named = operators.read_form(_Named, transaction_id=transaction_id)
+    signed = operators.read_form(operators.Signature, actor=actor or _NAMELESS, reason=reason or None)
+    (result,) = bulk.redrive(core, [named.transaction_id], signed.actor, signed.reason).results
+    if result.outcome in bulk.FAILURES:
+        raise BadInput(result.detail)
+    return result.document()
+
+
+@request
+def redrive_matching(
+    *, actor: str | None = None, reason: str | None = None, dry_run: bool = False, **conditions: object
+) -> dict[str, object]:
+    """The conditions are those of `payments-worker redrive`: provider, state, since, queue and so on."""
+    manner = operators.read_form(_Manner, dry_run=dry_run)
+    signed = operators.read_form(operators.Signature, actor=actor or _NAMELESS, reason=reason or None)
+    wanted = filters.read_filter(core, **conditions)
+    return bulk.redrive(core, wanted, signed.actor, signed.reason, dry_run=manner.dry_run).document()

@@ -57,9 +57,17 @@ def due(at: datetime | None, now: datetime) -> str:
     return f"in {span(at - now)}" if at > now else f"due for {span(now - at)}"
 
 
-def print_json(document: object) -> None:
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def to_json(document: object, indent: int | None = None) -> str:
     """Encoded as the API encodes it, and in ASCII, so that it holds no terminal escape."""
-    click.echo(json.dumps(msgspec.to_builtins(document), indent=2))
+    return json.dumps(msgspec.to_builtins(document), indent=indent)
+
+
+def print_json(document: object) -> None:
+    click.echo(to_json(document, indent=2))
 
 
 def say(line: object = "", style: str = "", *, err: bool = False) -> None:

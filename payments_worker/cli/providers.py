@@ -16,6 +16,7 @@ from ..providers.double import example_transaction
 from ..providers.registry import load_providers
 from ..providers.trial import Exchange, Message, try_inquiry
 from ..settings import ConfigurationError, load_settings
+from .mode import mode
 
 # A provider's reply must not be able to drive the operator's terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -24,6 +25,9 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 @click.group()
 def providers() -> None:
     """Work with the configured providers."""
+
+
+providers.add_command(mode)
 
 
 def _read_lookup(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

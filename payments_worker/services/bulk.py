@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..domain.decision import Outcome
 from ..domain.model import State
-from ..store import search
+from ..store import audit, search
 from ..store.search import Filter
 from . import operators
 from .changes import Change
@@ -32,6 +32,9 @@ class Result(NamedTuple):
     transaction_id: str
     outcome: Outcome
     detail: str | None
+
+    def document(self) -> dict[str, object]:
+        return self._asdict() | {"outcome": str(self.outcome)}
 
 
 @dataclass
@@ -61,8 +64,8 @@ class Tally:
             "total": self.total,
             "failed": self.failed,
             "outcomes": {str(outcome): count for outcome, count in self.outcomes.items()},
-            "results": [each._asdict() | {"outcome": str(each.outcome)} for each in self.results],
-            "failures": [each._asdict() | {"outcome": str(each.outcome)} for each in self.failures],
+            "results": [each.document() for each in self.results],
+            "failures": [each.document() for each in self.failures],
         }
 
 
@@ -81,7 +84,9 @@ def redrive(
     def act(ids: list[str]) -> list[Result]:
         return [_result(each) for each in operators.redrive(core, ids, actor, reason, dry_run=dry_run)]
 
-    return _run(core, targets, act, Tally(dry_run), on_progress)
+    tally = _run(core, targets, act, Tally(dry_run), on_progress)
+    _record(core, "redrive", targets, tally, actor, reason)
+    return tally
 
 
 def resolve(
@@ -108,7 +113,9 @@ def resolve(
         left = [Result(each, Outcome.NOTED, "it no longer matches the filter") for each in {*ids} - {*due}]
         return [_result(each, noted=Outcome.REFUSED) for each in changes] + left
 
-    return _run(core, targets, act, Tally(dry_run), on_progress)
+    tally = _run(core, targets, act, Tally(dry_run), on_progress)
+    _record(core, f"resolve as {state}", targets, tally, actor, reason)
+    return tally
 
 
 def scope(wanted: Filter) -> Filter:
@@ -136,11 +143,22 @@ def _run(
     return tally
 
 
+def _record(core: Core, action: str, targets: Targets, tally: Tally, actor: str, reason: str | None) -> None:
+    """One line for the whole run. Each transaction's history has its own, written with the change."""
+    if tally.dry_run or tally.total == tally.failed:
+        return
+    subject = tally.results[0].transaction_id if tally.total == 1 else f"{tally.total:,} transactions"
+    notes = [str(targets)] if isinstance(targets, Filter) else []
+    notes += [f"{tally.failed:,} not done"] if tally.failed else []
+    subject += f" ({'; '.join(notes)})" if notes else ""
+    audit.record(core.database, core.clock.now(), actor, action, subject, reason)
+
+
 @contextmanager
 def _ids(core: Core, targets: Targets) -> Iterator[tuple[int | None, Iterator[str]]]:
     if isinstance(targets, Filter):
         with search.select(core.database, scope(targets)) as selection:
-            yield selection
+            yield selection.total, selection.ids
     else:
         yield len(targets) if isinstance(targets, Sized) else None, iter(targets)
 

@@ -71,12 +71,12 @@ def resolve(
     return apply(core, commands, dry_run=dry_run)
 
 
-def switch_mode(core: Core, provider: str, mode: Mode | None, actor: str, reason: str) -> Mode:
+def switch_mode(core: Core, provider: str, mode: Mode | None, actor: str, reason: str | None) -> Mode:
     """With no mode, go back to the configured one. Gives the mode that now holds."""
     check_provider(core, provider)
-    check_signature(actor, reason)
+    check_signature(actor, reason or None)
     now = core.clock.now()
-    modes.switch(core.database, provider, mode, actor, reason, now)
+    modes.switch(core.database, provider, mode, actor, reason or "", now)
     modes.hurry_reviews(core.database, provider, now + MODE_POLL, now + FRESH_FOR)
     policy = core.policies.refresh(now)
     wake_due(core, now, now + timedelta(seconds=1))

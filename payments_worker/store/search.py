@@ -1,7 +1,7 @@
 """Finding transactions, newest first."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from itertools import islice
@@ -17,9 +17,10 @@ from .payments import decode_transactions
 
 # Stands for PENDING, TIMEOUT and PROCESSING.
 OPEN = "open"
+# The deadline of a statement that may have to read a whole table.
+SCAN_SECONDS = 600
 
 _BATCH = 1000
-_SELECTION_SECONDS = 600
 _NEWEST_FIRST = "ORDER BY t.reported_at DESC, t.id DESC"
 
 _CONDITIONS = {
@@ -28,8 +29,8 @@ _CONDITIONS = {
     "since": "t.reported_at >= :since",
     "until": "t.reported_at < :until",
     "merchant": "t.merchant_id = :merchant",
-    "case_reason": """t.id IN (
-        SELECT transaction_id FROM payments_worker.cases WHERE closed_at IS NULL AND reason = :case_reason)""",
+    "case_reason": """t.id IN (SELECT transaction_id FROM payments_worker.cases
+        WHERE closed_at IS NULL AND reason = :case_reason)""",
     "reference": """t.id = ANY(ARRAY(
         SELECT id FROM payments_worker.transactions
         WHERE id = :reference OR payment_id = :reference OR order_id = :reference
@@ -65,6 +66,10 @@ class Filter:
     def is_empty(self) -> bool:
         return self == Filter()
 
+    def __str__(self) -> str:
+        given = asdict(self) | {"states": ",".join(self.states)}
+        return " ".join(f"{name}={value}" for name, value in given.items() if value)
+
 
 class Cursor(NamedTuple):
     """The last row of a page. As text, it fits in an address."""
@@ -88,9 +93,18 @@ class Page(NamedTuple):
     next: Cursor | None
 
 
-class Selection(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Can be read once."""
+
     total: int
     ids: Iterator[str]
+
+    def __len__(self) -> int:
+        return self.total
+
+    def __iter__(self) -> Iterator[str]:
+        return self.ids
 
 
 def page(database: Database, wanted: Filter, *, after: Cursor | None = None, most: int) -> Page:
@@ -111,21 +125,27 @@ def count(database: Database, wanted: Filter, *, most: int | None = None) -> int
     )
 
 
-@contextmanager
-def select(database: Database, wanted: Filter) -> Iterator[Selection]:
-    """The ids that match at this moment.
-
-    They wait in a file: memory stays flat, and no snapshot holds back vacuum while the caller works.
-    """
+def select(database: Database, wanted: Filter) -> AbstractContextManager[Selection]:
+    """The ids that match at this moment. No snapshot stays open, so a slow caller holds back no vacuum."""
     source, parameters = _matching(wanted)
     statement = sqlalchemy.text(f"SELECT t.id {source} {_NEWEST_FIRST}").execution_options(yield_per=10_000)
+
+    def matches() -> Iterator[str]:
+        with database.transaction(SCAN_SECONDS) as connection:
+            connection.exec_driver_sql("SET LOCAL cursor_tuple_fraction = 1")
+            yield from connection.execute(statement, parameters).scalars()
+
+    return spooled(matches())
+
+
+@contextmanager
+def spooled(ids: Iterable[str]) -> Iterator[Selection]:
+    """Read the ids to their end first. They wait in a file, so memory stays flat."""
     with TemporaryFile("w+", encoding="utf-8", newline="\n") as spool:
         total = 0
-        with database.transaction(_SELECTION_SECONDS) as connection:
-            connection.exec_driver_sql("SET LOCAL cursor_tuple_fraction = 1")
-            for (transaction_id,) in connection.execute(statement, parameters):
-                spool.write(transaction_id + "\n")
-                total += 1
+        for each in ids:
+            spool.write(each + "\n")
+            total += 1
         spool.seek(0)
         yield Selection(total, (line[:-1] for line in spool))
 

@@ -1,0 +1,65 @@
+"""The transactions that `redrive` and `resolve` act on: ids, a file of them, or filters."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import TypeAdapter, ValidationError
+
+from ..services.bulk import Targets
+from ..services.core import Core
+from ..services.filters import read_filter
+from ..services.forms import Reference
+from ..settings.values import describe_errors
+from ..store import search
+from . import options
+from .output import plain
+
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx")
+_reference = TypeAdapter[str](Reference)
+
+target_options = options.combined(
+    click.argument("ids", nargs=-1, metavar="[TRANSACTION_ID]..."),
+    click.option(
+        "--file",
+        "-f",
+        type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+        help="One id a line (- is standard input); or CSV, JSON Lines or XLSX with transaction_id.",
+    ),
+    options.filters,
+)
+
+
+def read_targets(core: Core, ids: Sequence[str], file: str | None, conditions: dict[str, Any]) -> Targets:
+    wanted = read_filter(core, **conditions)
+    if [bool(ids), bool(file), not wanted.is_empty].count(True) != 1:
+        raise click.UsageError("Give one of these: transaction ids, --file, or filters such as --state open.")
+    if file:
+        # A fault in the last line must be found before anything is done about the first.
+        checked = (checked_id(text, f"{file}, line {line}") for line, text in _read(file))
+        return click.get_current_context().with_resource(search.spooled(checked))
+    return [checked_id(each) for each in dict.fromkeys(ids)] if ids else wanted
+
+
+def checked_id(text: str, place: str | None = None) -> str:
+    try:
+        return _reference.validate_python(text)
+    except ValidationError as error:
+        raise click.ClickException(
+            plain(f"{place or text[:50]}: not an id: {describe_errors(error)}")
+        ) from None
+
+
+def _read(file: str) -> Iterator[tuple[int, str]]:
+    if Path(file).suffix.lower() in _TABLES:
+        from ..files import Column, Table
+
+        rows = Table(file, [Column("transaction_id", is_id=True)]).rows()
+        yield from ((line, cells[0]) for line, cells in rows)
+        return
+    try:
+        with click.open_file(file, encoding="utf-8-sig") as lines:
+            yield from ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
+    except UnicodeDecodeError:
+        raise click.ClickException(plain(f"{file} is not text in UTF-8; save it as that")) from None
