@@ -7,7 +7,10 @@ import click
 def api(host: str | None, port: int | None) -> None:
     """Serve the HTTP API and the console."""
     from ..api.app import create_app, serve
+    from ..console.app import mount_console
     from .context import open_core
 
     core = open_core(log_level=None)
-    serve(create_app(core), host or core.settings.host, port or core.settings.port)
+    app = create_app(core)
+    mount_console(app)
+    serve(app, host or core.settings.host, port or core.settings.port)

@@ -1,0 +1,66 @@
+"""The first page: what is at stake, what is wrong, and whether the machinery runs."""
+
+from datetime import timedelta
+from typing import Literal
+
+from fastapi import Response
+from pydantic import BaseModel
+from yarl import URL
+
+from ..domain.cases import EMERGENCIES
+from ..domain.model import TimeoutType
+from ..services import overview
+from ..services.checks import redis_answers
+from ..services.overview import Point
+from .charts import Chart, bars
+from .formats import utc
+from .visit import Visit, page
+
+PERIODS = {"1h": timedelta(hours=1), "24h": timedelta(hours=24), "3d": timedelta(days=3)}
+
+_LABELS = 6
+
+
+class PeriodQuery(BaseModel):
+    period: Literal["1h", "24h", "3d"] = "1h"
+
+
+def overview_page(visit: Visit) -> Response:
+    core, period = visit.core, visit.read(PeriodQuery).period
+    summary = overview.overview(core, PERIODS[period])
+    return visit.show(
+        "overview.html",
+        summary=summary,
+        emergencies=sum(count for reason, count in summary.cases.items() if reason in EMERGENCIES),
+        period=period,
+        periods=PERIODS,
+        charts=charts_of(overview.series(core, PERIODS[period])),
+        redis_answers=redis_answers(core),
+        flower_url=_flower_url(visit),
+    )
+
+
+def charts_of(points: list[Point]) -> list[Chart]:
+    pattern = "%a %Hh" if points[-1].at - points[0].at > timedelta(days=2) else "%H:%M"
+    labels, every = [utc(each.at, pattern) for each in points], max(len(points) // _LABELS, 1)
+    by_type = {kind.value: [each.timeouts_by_type[kind] for each in points] for kind in TimeoutType}
+    resolved = {
+        "other": [max(each.resolved - each.phantom_successes, 0) for each in points],
+        "phantom successes": [each.phantom_successes for each in points],
+    }
+    recovery = {"p99, seconds": [each.recovery.p99_seconds or 0 for each in points]}
+    return [
+        bars("Timeouts", labels, by_type, every),
+        bars("Resolved", labels, resolved, every),
+        bars("Recovery time", labels, recovery, every),
+    ]
+
+
+def _flower_url(visit: Visit) -> str:
+    flower = visit.core.settings.flower
+    # Where it listens on every address, the one that reached us reaches it too.
+    host = visit.request.url.hostname if flower.host in ("0.0.0.0", "::") else flower.host
+    return flower.url or str(URL.build(scheme="http", host=host or flower.host, port=flower.port))
+
+
+ROUTES = [page("/", overview_page)]

@@ -1,0 +1,69 @@
+"""Each provider's health and measures, and the switch of its mode."""
+
+from typing import Literal
+
+from fastapi import Response
+from pydantic import BaseModel
+
+from ..api.problems import Problem
+from ..domain.policy import Mode
+from ..services import operators, overview
+from ..services.forms import Reason, Text
+from ..store import audit
+from .charts import bars
+from .links import link
+from .overview import PERIODS, PeriodQuery, charts_of
+from .visit import Visit, action, page, see
+
+_ACTIONS_LISTED = 15
+
+
+class ProviderQuery(PeriodQuery):
+    name: Text
+
+
+class Switch(BaseModel):
+    name: Text
+    mode: Mode | Literal["configured"]
+    reason: Reason
+
+
+def providers_page(visit: Visit) -> Response:
+    core = visit.core
+    return visit.show(
+        "providers.html",
+        summary=overview.overview(core, PERIODS["1h"]),
+        alerts=overview.latest_alerts(core),
+        actions=audit.actions(core.database, actor=None, since=None, most=_ACTIONS_LISTED),
+    )
+
+
+def provider_page(visit: Visit) -> Response:
+    core, query = visit.core, visit.read(ProviderQuery)
+    summary = overview.overview(core, PERIODS[query.period])
+    provider = next((each for each in summary.providers if each.name == query.name), None)
+    if provider is None:
+        raise Problem(404, "No provider of that name is configured, or has anything open.")
+    charts = charts_of(overview.series(core, PERIODS[query.period], provider.name))
+    if route := provider.route:
+        hours, counts = [f"{hour:02}" for hour in range(24)], {route.timezone: route.timeouts_by_hour}
+        charts.append(bars("Timeouts by hour of day, last 7 days", hours, counts, label_every=3))
+    return visit.show(
+        "provider.html",
+        provider=provider,
+        configured=core.policies.configured.providers.get(provider.name),
+        alerts=[each for each in summary.alerts if each.provider == provider.name],
+        period=query.period,
+        periods=PERIODS,
+        charts=charts,
+    )
+
+
+def switch_mode(visit: Visit) -> Response:
+    switch = visit.read(Switch)
+    mode = switch.mode if isinstance(switch.mode, Mode) else None
+    operators.switch_mode(visit.core, switch.name, mode, visit.session.name, switch.reason)
+    return see(link("/provider", name=switch.name))
+
+
+ROUTES = [page("/providers", providers_page), page("/provider", provider_page), action("/mode", switch_mode)]
