@@ -104,8 +104,11 @@ class Balance:
         last_day = max(each.day or date.max for each in self.paid)
         paid_earlier = not any(each.is_new for each in self.paid)
         for entry in self.failed:
-            dated_apart = entry.day and last_day not in (entry.day, date.max)
-            if (entry.day or last_day) > last_day if dated_apart else entry.is_new and paid_earlier:
+            if entry.day and last_day not in (entry.day, date.max):
+                is_later = entry.day > last_day
+            else:
+                is_later = entry.is_new and paid_earlier
+            if is_later:
                 return entry
         return None
 

@@ -26,11 +26,13 @@ CREATE TEMPORARY TABLE findings (
 ) ON COMMIT DROP;
 CREATE TEMPORARY TABLE explained (transaction_id text COLLATE "C", reason text) ON COMMIT DROP"""
 
+# Sorting ends the reading before the table starts to grow, whatever plan its statistics suggest.
 _REMEMBER_AGREEING = """
 INSERT INTO payments_worker.settlement_entries
 SELECT transaction_id, 0, 'paid', amount_minor, currency, day, row_id, false FROM ours
 WHERE agrees AND NOT EXISTS (
-    SELECT FROM payments_worker.settlement_entries known WHERE known.transaction_id = ours.transaction_id)"""
+    SELECT FROM payments_worker.settlement_entries known WHERE known.transaction_id = ours.transaction_id)
+ORDER BY 1"""
 
 _REMEMBER = """
 INSERT INTO payments_worker.settlement_entries

@@ -58,7 +58,9 @@ WHERE agrees AND cases.transaction_id = ours.transaction_id AND closed_at IS NUL
 _ROWS = """json_agg(json_build_object('line', line, 'effect', effect, 'amount_minor', amount_minor,
     'currency', currency, 'day', day, 'row_id', row_id) ORDER BY line)"""
 
-_TO_JUDGE = f"SELECT transaction_id, {_ROWS}::text FROM ours WHERE NOT agrees GROUP BY 1 ORDER BY min(line)"
+# Money that went back comes first: a success must not be reversed as the duplicate of one that is undone.
+_TO_JUDGE = f"""SELECT transaction_id, {_ROWS}::text FROM ours WHERE NOT agrees GROUP BY 1
+ORDER BY bool_and(effect = 'success' AND amount_minor >= 0), min(line)"""
 
 # What is left once ids with a single, equal row on each side are taken out.
 _TO_COMPARE = f"""
@@ -71,7 +73,7 @@ WITH sides AS (
 )
 SELECT transaction_id, ({_ROWS} FILTER (WHERE in_ledger))::text, ({_ROWS} FILTER (WHERE NOT in_ledger))::text
 FROM sides JOIN differing USING (transaction_id) GROUP BY 1
-HAVING (bool_or(in_ledger) AND NOT bool_and(in_ledger)) OR NOT EXISTS (
+HAVING (bool_or(in_ledger AND effect <> 'ignore') AND NOT bool_and(in_ledger)) OR NOT EXISTS (
     SELECT FROM payments_worker.settlement_entries known WHERE known.transaction_id = sides.transaction_id)"""
 
 _TOTALS = """
@@ -134,7 +136,7 @@ class Staging:
             yield {transaction_id: _decode_rows(rows) for transaction_id, rows in batch}
 
     def to_compare(self) -> Iterator[list[tuple[str, list[Row], list[Row]]]]:
-        """Each id with its rows in the ledger and in the report. One side will do for an id of ours."""
+        """Each id with its rows in the ledger and in the report. An id of ours needs both sides."""
         self.execute("ANALYZE ledger (transaction_id)")
         for batch in self.batches(_TO_COMPARE):
             yield [

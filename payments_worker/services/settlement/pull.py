@@ -1,0 +1,116 @@
+"""Pulls each finished day's settlement from the providers whose API offers it."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import structlog
+
+from ...domain.evidence import Status
+from ...domain.policy import Mode
+from ...domain.settlement_days import DAY
+from ...domain.settlement_rows import Effect
+from ...providers.replies import Unanswered
+from ...providers.settlement import SettlementRow, SettlementSource
+from ...store import settlement
+from ...store.settlement_staging import Staged
+from ...transport.drivers import open_transport, run
+from ...transport.messages import NoReply
+from ..core import Core
+from .reconcile import Unfinished, calendar_of, reconcile
+
+RETRY_AFTER = timedelta(minutes=15)
+# A day must be pulled in half its lease, which leaves the rest for reconciling it.
+_LEASE = timedelta(hours=4)
+# Providers take far longer over a page of their books than over one payment.
+_READ_SECONDS_MIN = 60.0
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class PulledDay:
+    name: str
+    count: int
+    days: set[date]
+    pulled: list[SettlementRow]
+    dated_by_settlement: bool = False
+
+    def rows(self, progress: Callable[[int, int], None]) -> Iterator[Staged]:
+        for line, row in enumerate(self.pulled, 1):
+            effect = Effect.SUCCESS if row.status is Status.SUCCESS else Effect.REVERSED_IN_FULL
+            # Under the provider's own id, the same row is recognised in a file.
+            row_id = row.row_id.removesuffix(":reversed").lstrip("0")
+            yield line, row.transaction_id, effect, row.amount_minor, row.currency, row.date, row_id, False
+
+
+def pull_due(core: Core) -> dict[str, list[str]]:
+    """Gives the days that were reconciled, by provider."""
+    return {
+        provider: [day.isoformat() for day in _pull_days(core, provider, adapter)]
+        for provider, adapter in core.adapters.items()
+        if isinstance(adapter, SettlementSource) and adapter.settings.settlement.pull
+    }
+
+
+def _pull_days(core: Core, provider: str, source: SettlementSource) -> Iterator[date]:
+    """Oldest first, until one fails."""
+    settings, now = core.adapters[provider].settings, core.clock.now()
+    latest = calendar_of(core, provider).day_of(now - settings.settlement.pull_after) - DAY
+    settlement.plan_pulls(core.database, provider, latest, now)
+    while not _is_paused(core, provider):
+        now = core.clock.now()
+        day = settlement.claim_pull(core.database, provider, now, now + _LEASE)
+        if day is None:
+            return
+        try:
+            rows = _fetch(core, provider, source, day)
+            reconcile(core, provider, PulledDay(f"the settlement of {day}", len(rows), {day}, rows))
+        except Exception as error:
+            # Any other error's text may quote the provider's reply.
+            is_ours = isinstance(error, Unanswered | NoReply | Unfinished)
+            cause = str(error) if is_ours else type(error).__name__
+            log.warning("settlement.pull_failed", provider=provider, day=day.isoformat(), cause=cause)
+            settlement.end_pull(core.database, provider, day, core.clock.now() + RETRY_AFTER, cause)
+            return
+        settlement.end_pull(core.database, provider, day)
+        yield day
+
+
+def _fetch(core: Core, provider: str, source: SettlementSource, day: date) -> list[SettlementRow]:
+    """Every page, before any row is used."""
+    settings = core.adapters[provider].settings
+    connect = settings.connect_timeout.total_seconds()
+    read = max(settings.read_timeout.total_seconds(), _READ_SECONDS_MIN)
+    deadline = time.monotonic() + _LEASE.total_seconds() / 2
+    # Pages can shift while they are read, and a row seen twice is not a second charge.
+    rows: dict[str, SettlementRow] = {}
+    cursor = None
+    with closing(open_transport(settings)) as transport:
+        while True:
+            _wait_for_turn(core, provider, deadline)
+            page = run(transport, source.settlement_page(day, cursor), connect, read, connect + read)
+            if page.rows and all(row.row_id in rows for row in page.rows):
+                raise Unanswered("a page only repeats earlier ones")
+            rows.update((row.row_id, row) for row in page.rows)
+            if (cursor := page.next_cursor) is None:
+                return list(rows.values())
+
+
+def _wait_for_turn(core: Core, provider: str, deadline: float) -> None:
+    """Pages share the provider's rate limit with inquiries."""
+    limit = core.adapters[provider].settings.calls_per_window
+    while time.monotonic() < deadline:
+        if _is_paused(core, provider) or core.throttle.quiet_seconds(provider):
+            raise Unanswered("the provider is paused, or has asked for quiet")
+        granted, wait_seconds = core.throttle.take(provider, limit, 1) if limit else (1, 0.0)
+        if granted:
+            return
+        time.sleep(wait_seconds)
+    raise Unanswered("the day's pages took too long")
+
+
+def _is_paused(core: Core, provider: str) -> bool:
+    return core.policies.current(core.clock.now()).providers[provider].mode is Mode.PAUSED
