@@ -58,7 +58,7 @@ class TextFile:
                 continue
             try:
                 values = decode(text)
-                cells = ["" if name is None else _json_text(values[name]) for name in locate(tuple(values))]
+                cells = ["" if name is None else json_text(values[name]) for name in locate(tuple(values))]
             except (msgspec.DecodeError, RecursionError) as error:
                 on_bad_row(FileError(f"each line must be one whole JSON object ({error})", line))
             else:
@@ -112,7 +112,7 @@ def _sample(path: Path) -> bytes:
     return first
 
 
-def _json_text(raw: msgspec.Raw) -> str:
+def json_text(raw: msgspec.Raw) -> str:
     text = bytes(raw).decode()
     if text[0] == '"':
         return msgspec.json.decode(raw, type=str).strip()

@@ -1,0 +1,96 @@
+"""`payments-worker import`."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..domain.model import Kind, TimeoutType
+from ..settings.source import BACKLOG_RATE
+from .output import json_option, plain, print_json, progress, say
+
+if TYPE_CHECKING:
+    from ..services.imports import Imported, Problem
+
+_DEFAULTS = ("provider", "currency", "timeout_type", "kind")
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--dry-run", is_flag=True, help="Check every row, and record nothing.")
+@click.option(
+    "--rate",
+    type=click.FloatRange(min=0.01),
+    default=BACKLOG_RATE,
+    show_default=True,
+    help="First inquiries a second, for each provider.",
+)
+@click.option("--provider", help="For rows that name none.")
+@click.option("--currency", help="For rows that name none.")
+@click.option(
+    "--timeout-type",
+    type=click.Choice([each.value for each in TimeoutType]),
+    help="For rows that name none.  [default: read]",
+)
+@click.option(
+    "--kind",
+    type=click.Choice([each.value for each in Kind]),
+    help="For rows that name none.  [default: charge]",
+)
+@click.option("--timezone", help="Of times that have none, such as Asia/Seoul or UTC.")
+@click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="Of dates such as 01/02/2027.")
+@click.option("--decimal-separator", type=click.Choice([".", ","]), help="Of amounts such as 1,234.")
+@click.option("--encoding", help="Of a text file, such as cp949.")
+@click.option("--sheet", help="Of a workbook.")
+@json_option
+def import_(file: Path, dry_run: bool, rate: float, as_json: bool, **options: Any) -> None:
+    """Take on a backlog of timeouts from CSV, JSON Lines or XLSX. Safe to run twice.
+
+    Columns are named as a report's fields; `amount` in major units may stand for amount_minor. The rows
+    are only inquired about. A bad row stops no other, and makes the exit status 1.
+    """
+    from ..files import ReadOptions
+    from ..services.imports import Backlog, import_file
+    from .context import open_core
+
+    if math.isnan(rate):
+        raise click.BadParameter("must be a number", param_hint="--rate")
+    defaults = {name: value for name in _DEFAULTS if (value := options.pop(name))}
+    core = open_core()
+    with progress("Reading (KiB)") as advance:
+        result = import_file(
+            core,
+            file,
+            Backlog(core, rate, dry_run=dry_run),
+            defaults=defaults,
+            options=ReadOptions(**options),
+            on_progress=lambda done, size: advance(done // 1024, size // 1024),
+            on_problem=_print_problem,
+        )
+    if as_json:
+        print_json({"dry_run": dry_run, **{name: getattr(result, name) for name in result.__slots__}})
+    else:
+        _print_result(result, dry_run)
+    if result.stopped:
+        raise click.ClickException(plain(f"{result.stopped}. The rest was not read; mend it and run again."))
+    if result.refused:
+        raise click.exceptions.Exit(1)
+
+
+def _print_problem(problem: "Problem") -> None:
+    subject = f" ({problem.transaction_id})" if problem.transaction_id else ""
+    click.echo(plain(f"line {problem.line}{subject}: {problem.detail}"), err=True)
+
+
+def _print_result(result: "Imported", dry_run: bool) -> None:
+    from ..domain.money import format_money
+
+    verb = "Would import" if dry_run else "Imported"
+    say(f"{verb} {result.accepted:,}; {result.repeated:,} already known; {result.refused:,} refused.")
+    if result.skipped:
+        say(f"Left out as totals or notes: {result.skipped:,}.")
+    if totals := sorted(result.amounts_minor.items()):
+        say("In all: " + ", ".join(format_money(amount, currency) for currency, amount in totals) + ".")
+    if result.first_inquiries_until:
+        say(f"First inquiries are spread until {plain(result.first_inquiries_until)}.")

@@ -1,0 +1,165 @@
+import json
+
+import pytest
+import xlsxwriter
+from click.testing import CliRunner
+
+from payments_worker.cli import main
+from payments_worker.services import imports
+
+HEADER = "transaction_id,provider,amount_minor,currency,sent_at"
+SENT = "2027-01-03T10:00:00Z"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    def run(world, lines, *options, encoding="utf-8"):
+        monkeypatch.setattr("payments_worker.cli.context.open_core", lambda: world.core)
+        path = tmp_path / "backlog"
+        if lines is not None:
+            path.write_text("\n".join(lines) + "\n", encoding)
+        done = CliRunner().invoke(main, ["import", str(path), *options], catch_exceptions=False)
+        if "--json" in options:
+            # The world's own log may come first.
+            done.json = json.loads(done.stdout[done.stdout.index("{\n") :])
+        return done
+
+    return run
+
+
+def rows(count, provider="van_a"):
+    return [f"{provider}-{n},{provider},4990,EUR,{SENT}" for n in range(count)]
+
+
+def test_a_backlog_is_resolved_without_a_notice_and_only_once(world, run):
+    world.seed("van_a-0")
+    world.seed("van_a-1", status="FAILED", code="05")
+
+    rehearsal = run(world, [HEADER, *rows(2)], "--dry-run")
+    assert "Would import 2" in rehearsal.stdout
+    assert "99.80 EUR" in rehearsal.stdout
+    assert world.transaction("van_a-0") is None
+
+    assert run(world, None, "--json").json["accepted"] == 2
+    world.run(minutes=1)
+    again = run(world, None, "--json")
+    world.run(minutes=1)
+
+    assert (again.exit_code, again.json["accepted"], again.json["repeated"]) == (0, 0, 2)
+    assert [world.events(f"van_a-{n}") for n in (0, 1)] == [["succeeded"], ["failed"]]
+
+
+def test_first_inquiries_keep_to_each_providers_rate_across_batches_and_runs(world, run, monkeypatch):
+    monkeypatch.setattr(imports, "BATCH", 4)
+    for name in world.providers:
+        for n in range(6):
+            world.seed(f"{name}-{n}", name)
+
+    run(world, [HEADER, *rows(3)], "--rate", "0.5")
+    run(world, [HEADER, *rows(6), *rows(2, "van_b")], "--rate", "0.5")
+    world.report("fresh")
+    world.run(seconds=20)
+
+    assert [world.calls(f"van_a-{n}", "inquiry") for n in range(6)] == [[0], [2], [4], [6], [8], [10]]
+    assert [world.calls(f"van_b-{n}", "inquiry", "van_b") for n in range(2)] == [[0], [2]]
+    assert world.calls("fresh", "inquiry") == [0]
+
+
+def test_a_row_that_waits_its_turn_is_focused_ten_minutes_after_its_first_inquiry(world, run):
+    world.van_a.configure({"outage": "error"})
+    run(world, [HEADER, *rows(2)], "--rate", "0.01")
+
+    world.run(seconds=699)
+    assert world.cases() == [("van_a-0", "focused")]
+    world.run(seconds=2)
+    assert ("van_a-1", "focused") in world.cases()
+
+
+def test_an_import_moves_no_money(make_world, run):
+    world = make_world(providers={"van_a": {"idempotency_window": "24h"}})
+    world.seed("twin-1")
+    world.seed("twin-2")
+    reports = [world.fields("lost", timeout_type="connection", request={"card": "tok"})]
+    reports += [world.fields(name, payment_id="p") for name in ("twin-1", "twin-2")]
+
+    assert run(world, map(json.dumps, reports)).exit_code == 0
+    world.run(minutes=9, seconds=30)
+
+    assert world.transaction("lost").code == "no_record"
+    assert [each.transaction_id for each in world.van_a.ledger.movements()] == ["twin-1", "twin-2"]
+    assert world.cases() == [("twin-2", "paid_twice")]
+
+
+def test_a_spreadsheets_csv_is_read_with_the_options_given(world, run):
+    lines = [
+        "Timeouts of January",
+        "Transaction ID;AMOUNT;Sent At;Order-Id;Kind;Metadata;Clerk",
+        't-1;1.234,50;02/01/2027 18:30;Café 7;Transfer;"{""cart"": 7}";Zoë',
+        "Total;1.234,50;;;;;",
+    ]
+    options = "--provider van_b --currency eur --timezone Asia/Seoul --date-order dmy --encoding cp1252"
+
+    done = run(world, lines, *options.split(), "--timeout-type", "socket", "--json", encoding="cp1252")
+
+    found = world.transaction("t-1")
+    assert (done.exit_code, done.json["skipped"], done.json["amounts_minor"]) == (0, 1, {"EUR": 123450})
+    assert (found.provider, found.kind, found.timeout_type) == ("van_b", "transfer", "socket")
+    assert (found.order_id, found.metadata) == ("Café 7", {"cart": 7})
+    assert found.sent_at.isoformat() == "2027-01-02T09:30:00+00:00"
+
+
+def test_a_workbook_is_read_too(world, run, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "backlog") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["Transaction Id", "Provider", "Amount", "Currency", "Sent at"])
+        sheet.write_row(1, 0, [8841, "VAN_A", 1.005, "KWD", SENT])
+
+    assert run(world, None).exit_code == 0
+    assert world.transaction("8841").amount_minor == 1005
+
+
+def test_each_bad_row_is_named_by_its_line_and_stops_no_other(world, run):
+    world.report("known")
+    lines = [
+        HEADER + ",amount",
+        f"a-1,van_x,4990,EUR,{SENT},",
+        f"a-2,van_a,49.90,EUR,{SENT},",
+        "a-3,van_a,4990,EUR,2027-01-03 10:00,",
+        f"a-4,van_a,4990,EUR,{SENT},50.00",
+        f"known,van_a,1,EUR,{SENT},",
+        f"a-6,van_a,4990,EUR,{SENT},,extra",
+        f"a-7,van_a,,EUR,{SENT},",
+        f"good-1,van_a,4990,EUR,{SENT},49.90",
+    ]
+
+    done = run(world, lines, "--json")
+
+    causes = [
+        "not a configured",
+        "whole number",
+        "`timezone`",
+        "keep one",
+        "another amount",
+        "cells",
+        "neither",
+    ]
+    assert (done.exit_code, done.json["accepted"], done.json["refused"]) == (1, 1, 7)
+    for line, (problem, cause) in enumerate(zip(done.json["problems"], causes, strict=True), 2):
+        assert problem["line"] == line
+        assert cause in problem["detail"]
+    assert "line 3 (a-2): amount_minor: '49.90' is not a whole number" in done.stderr
+
+
+def test_a_file_that_breaks_off_keeps_the_rows_before_and_says_so(world, run):
+    done = run(world, [HEADER, *rows(2), '"open-quote,van_a'])
+
+    assert (done.exit_code, world.state("van_a-1")) == (1, "TIMEOUT")
+    assert "line 4" in done.stderr
+    assert "The rest was not read" in done.stderr
+
+
+def test_a_file_without_amounts_is_refused_whole(world, run):
+    done = run(world, ["transaction_id,provider,currency,sent_at", f"t-1,van_a,EUR,{SENT}"])
+
+    assert done.exit_code == 1
+    assert "no column 'amount_minor' or 'amount'" in done.stderr
