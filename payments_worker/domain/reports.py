@@ -8,7 +8,7 @@ from .events import is_only_its_transaction
 from .evidence import Evidence
 from .model import Origin, Payment, Progress, Source, State, TimeoutType, Transaction
 from .reversals import judge_success
-from .schedule import start_checking, start_inquiries
+from .schedule import reopen, start_checking, start_inquiries
 
 
 def accept_report(decision: Decision, report: Report) -> None:
@@ -22,8 +22,10 @@ def accept_report(decision: Decision, report: Report) -> None:
         decision.reply(Outcome.REPEATED)
         return
     transaction = decision.transaction = known or _add(decision, report)
-    _fill_in(transaction, report)
     previous_state = transaction.state
+    if known and previous_state is not State.PENDING and not known.progress.polled:
+        _count_from_report(decision, known, report)
+    _fill_in(transaction, report)
     if previous_state is State.PENDING:
         if report.origin is Origin.IMPORT:
             # The customer has long gone, so "still checking" would only confuse.
@@ -103,6 +105,16 @@ def _move_in(decision: Decision, moved: Transaction) -> None:
         payment.cancelled_at or any(each.stands for each in payment.others(transaction))
     ):
         judge_success(decision, transaction, late=False)
+
+
+def _count_from_report(decision: Decision, known: Transaction, report: Report) -> None:
+    """Rule 3. We took the attempt for lapsed, but the gateway may have sent it only just now."""
+    progress = known.progress
+    progress.send_ended_at = max(decision.now, progress.send_ended_at or decision.now)
+    progress.not_found_at = progress.send_at = None
+    seen_by = min(report.sent_at, decision.now) + decision.policy.of(known).not_found_after
+    if known.has_no_record and known.closed_at and known.closed_at < seen_by:
+        reopen(decision, known, State.TIMEOUT)
 
 
 def _wait_for_turn(decision: Decision, transaction: Transaction, report: Report) -> None:

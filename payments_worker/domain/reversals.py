@@ -20,6 +20,9 @@ def judge_success(decision: Decision, transaction: Transaction, *, late: bool) -
     progress = transaction.progress
     if progress.reversal is ReversalReason.GIVE_UP and not progress.reversals_sent:
         _withdraw(decision, transaction, "it succeeded before we gave it up")
+    if progress.reversal and late:
+        # The reversal lay idle while we took the transaction for failed, so its time starts again.
+        _restart(decision, transaction)
     if progress.reversal is None and (reason := _reason_to_reverse(decision, transaction, late)):
         _commit(decision, transaction, reason)
     if progress.reversal:
@@ -60,7 +63,7 @@ def record_refusal(decision: Decision, transaction: Transaction, answer: Answer)
     progress.reversal_accepted = False
     if transaction.is_open:
         # It was not given up after all, so a success that comes now stands.
-        progress.reversal = None
+        progress.reversal, progress.reversals_sent = None, 0
     else:
         progress.reversal_refused = True
 
@@ -68,8 +71,7 @@ def record_refusal(decision: Decision, transaction: Transaction, answer: Answer)
 def retry_refused(decision: Decision, transaction: Transaction) -> None:
     progress = transaction.progress
     if progress.reversal and transaction.state is State.SUCCESS:
-        progress.reversal_refused = progress.reversal_accepted = False
-        progress.reversal_committed_at = decision.now
+        _restart(decision, transaction)
 
 
 def give_up(decision: Decision, transaction: Transaction) -> datetime | None:
@@ -149,7 +151,7 @@ def _reason_to_reverse(decision: Decision, transaction: Transaction, late: bool)
 
 
 def _has_sure_twin(decision: Decision, transaction: Transaction) -> bool:
-    """Rule 12: an operator's word never reverses another attempt. Nor does a doubtful or different success."""
+    """Rule 12: an operator's word never reverses another attempt. Nor does a doubtful or unequal success."""
     return any(
         other.stands
         and other.decided_by is not Source.OPERATOR
@@ -180,6 +182,16 @@ def _commit(decision: Decision, transaction: Transaction, reason: ReversalReason
         return
     transaction.progress.reversal, transaction.progress.reversal_committed_at = reason, decision.now
     decision.note(transaction, Action.PLANNED, f"reversal ({reason})")
+
+
+def _restart(decision: Decision, transaction: Transaction) -> None:
+    progress = transaction.progress
+    progress.reversal_refused = progress.reversal_accepted = False
+    progress.reversal_committed_at, progress.reversal_checks = decision.now, 0
+    # A person may have closed the earlier case, and must hear of it if this try fails too.
+    progress.cases_raised = tuple(
+        each for each in progress.cases_raised if each != CaseReason.REVERSAL_UNCONFIRMED
+    )
 
 
 def _withdraw(decision: Decision, transaction: Transaction, reason: str) -> None:

@@ -116,7 +116,7 @@ def spend_inquiry(decision: Decision, transaction: Transaction, evidence: Eviden
     else:
         progress.rechecks += 1
         _plan_recheck(decision, transaction)
-        if progress.inquire_at is None and _leaves_doubt(transaction, answer.status):
+        if progress.inquire_at is None and _leaves_doubt(decision, transaction, answer.status):
             detail = f"The last recheck got {answer.status}, so {transaction.state} is not confirmed."
             decision.open_case(transaction, CaseReason.RECHECK_UNANSWERED, detail)
 
@@ -144,6 +144,12 @@ def start_checking(decision: Decision, transaction: Transaction, state: State) -
     decision.announce(EventType.CHECKING, transaction)
 
 
+def reopen(decision: Decision, transaction: Transaction, state: State) -> None:
+    transaction.code = transaction.decline_class = transaction.decided_by = transaction.closed_at = None
+    transaction.progress.renew_at = None
+    start_checking(decision, transaction, state)
+
+
 def time_out(
     decision: Decision, transaction: Transaction, reason: str, source: Source = Source.WORKER
 ) -> None:
@@ -155,7 +161,7 @@ def _plan_inquiry(decision: Decision, transaction: Transaction) -> None:
     policy, progress = decision.policy.of(transaction), transaction.progress
     at = decision.now + backoff(policy, transaction, progress.inquiries)
     in_schedule = progress.inquiries < len(policy.inquiry_delays)
-    in_focus = transaction.focused and at < transaction.sent_at + policy.lookup_horizon
+    in_focus = transaction.focused and not _is_forgotten(policy, transaction, at)
     progress.inquire_at = at if policy.has_inquiry and (in_schedule or in_focus) else None
 
 
@@ -163,12 +169,20 @@ def _plan_recheck(decision: Decision, transaction: Transaction) -> None:
     policy, progress = decision.policy.of(transaction), transaction.progress
     if policy.has_inquiry and progress.rechecks < len(policy.recheck_delays):
         delay = with_jitter(policy.recheck_delays[progress.rechecks], transaction, progress.rechecks)
-        progress.inquire_at = decision.now + delay
+        at = decision.now + delay
+        # Past the horizon, a not-found would pass for a confirmation that it is not.
+        if not (transaction.has_no_record and progress.rechecks and _is_forgotten(policy, transaction, at)):
+            progress.inquire_at = at
 
 
-def _leaves_doubt(transaction: Transaction, status: Status) -> bool:
+def _is_forgotten(policy: ProviderPolicy, transaction: Transaction, at: datetime) -> bool:
+    return at >= transaction.sent_at + policy.lookup_horizon
+
+
+def _leaves_doubt(decision: Decision, transaction: Transaction, status: Status) -> bool:
     if status is Status.NOT_FOUND:
-        return transaction.state is State.SUCCESS
+        forgotten = _is_forgotten(decision.policy.of(transaction), transaction, decision.now)
+        return transaction.state is State.SUCCESS or (forgotten and transaction.has_no_record)
     if status is Status.PROCESSING:
         return not transaction.has_no_record
     return status in (Status.NO_ANSWER, Status.HINT)

@@ -42,6 +42,9 @@ def record_end(decision: Decision, transaction: Transaction, evidence: Evidence)
         progress.send_ended_at = decision.now
     else:
         progress.send_ended_at = max(decision.now, progress.send_ended_at or decision.now)
+    if transaction.has_no_record:
+        # It left after we had stopped expecting it, so the rechecks so far prove nothing.
+        schedule.start_rechecks(decision, transaction)
 
 
 def time_out_first_send(decision: Decision, transaction: Transaction, answer: Answer) -> None:
@@ -93,7 +96,10 @@ def keep_safe(decision: Decision, transaction: Transaction) -> datetime | None:
 def watch_unrecorded(decision: Decision, transaction: Transaction) -> datetime | None:
     """A frozen worker may still make its send, and after the key has expired that would be a new payment."""
     progress = transaction.progress
-    if not progress.sends_without_end or not (transaction.is_open or transaction.has_no_record):
+    if not progress.sends_without_end:
+        return None
+    if progress.acknowledged and progress.sends == 1 and transaction.origin in OUR_ATTEMPTS:
+        # The provider has it, and there was no other. After a resend, it may have the original instead.
         return None
     expires_at = decision.policy.of(transaction).key_expires_at(transaction) or transaction.sent_at
     alarm_at = max(expires_at, quiet_since(transaction) + decision.policy.of(transaction).focus_after)
@@ -116,41 +122,45 @@ def erase_requests(decision: Decision, transaction: Transaction) -> datetime | N
         transaction.sealed_alternates = None
 
     horizon = transaction.sent_at + policy.lookup_horizon
-    may_renew = transaction.renewal and transaction.is_open and decision.now < horizon
-    may_resend = (
-        in_window and policy.idempotency_window is not None and progress.resends < policy.resend_limit
+    may_renew = (
+        transaction.renewal
+        and transaction.is_open
+        and decision.now < horizon
+        and len(decision.payment.transactions) <= len(decision.policy.renewal_delays)
+        and not decision.payment.cancelled_at
     )
+    resend_until = _resend_until(decision, transaction) if in_window and transaction.sealed_request else None
+    may_resend = resend_until is not None and decision.now < resend_until
     # The worker reads the request from the decision that commits its intent.
     about_to_send = decision.call is not None
     if not (pending or may_resend or may_renew or progress.renew_at or about_to_send):
         transaction.sealed_request = None
 
+    if may_resend:
+        return resend_until
     if in_window and (transaction.sealed_request or transaction.sealed_alternates):
         return window_ends_at
     return horizon if may_renew and transaction.sealed_request else None
 
 
 def _may_resend(decision: Decision, transaction: Transaction) -> bool:
+    if not transaction.is_open or transaction.sealed_request is None:
+        return False
+    until = _resend_until(decision, transaction)
+    return until is not None and decision.now < until and _is_only_chance(decision, transaction)
+
+
+def _resend_until(decision: Decision, transaction: Transaction) -> datetime | None:
     policy, progress = decision.policy.of(transaction), transaction.progress
     key_expires_at = policy.key_expires_at(transaction)
-    return (
-        transaction.is_open
-        and transaction.sealed_request is not None
-        and key_expires_at is not None
-        and decision.now + _in_transit(decision, transaction) < key_expires_at
-        and decision.now < transaction.sent_at + policy.resend_within
-        and progress.resends < policy.resend_limit
-        and not (progress.contested or progress.gave_up)
-        and _is_only_chance(decision, transaction)
-    )
-
-
-def _in_transit(decision: Decision, transaction: Transaction) -> timedelta:
-    """The key must outlive the request's journey, as well as its departure."""
-    policy = decision.policy.of(transaction)
-    return min(
-        policy.call_deadline * timeout_factor(transaction), (policy.idempotency_window or timedelta()) / 2
-    )
+    if key_expires_at is None or progress.resends >= policy.resend_limit:
+        return None
+    if progress.contested or progress.gave_up:
+        return None
+    # The key must outlive the request's journey, which goes on after we have stopped waiting for the reply.
+    journey = max(policy.call_deadline * timeout_factor(transaction), policy.not_found_after)
+    margin = min(journey, (policy.idempotency_window or journey) / 2)
+    return min(key_expires_at - margin, transaction.sent_at + policy.resend_within)
 
 
 def _is_only_chance(decision: Decision, transaction: Transaction) -> bool:
@@ -176,10 +186,12 @@ def _watch_pending(decision: Decision, transaction: Transaction) -> datetime | N
 def _watch_unsent(decision: Decision, transaction: Transaction) -> datetime | None:
     """With no intent committed it cannot have left, so it can fail without asking anyone."""
     policy = decision.policy.of(transaction)
-    expires_at = transaction.sent_at + policy.resend_within
+    # Turning resends off with a short resend_within must not turn renewals off too.
+    patience = max(policy.resend_within, policy.focus_after) if transaction.renewal else policy.resend_within
+    expires_at = transaction.sent_at + patience
     if not _is_only_chance(decision, transaction):
         reason = "the payment no longer needs it"
-    elif policy.mode is Mode.OBSERVE or decision.now > expires_at:
+    elif policy.mode is Mode.OBSERVE or decision.now >= expires_at:
         reason = "it could not be sent in time"
         origin = transaction.origin
         decision.open_case(

@@ -103,9 +103,7 @@ def _processing(decision: Decision, transaction: Transaction, answer: Answer) ->
     if transaction.state is State.TIMEOUT:
         transaction.state = State.PROCESSING
     elif transaction.state is State.PENDING or transaction.has_no_record:
-        transaction.code = transaction.decline_class = transaction.decided_by = transaction.closed_at = None
-        transaction.progress.renew_at = None
-        schedule.start_checking(decision, transaction, State.PROCESSING)
+        schedule.reopen(decision, transaction, State.PROCESSING)
     elif not transaction.is_open:
         decision.detail = "stale"
 
@@ -140,7 +138,12 @@ def _outcome(decision: Decision, transaction: Transaction, evidence: Evidence, s
     elif overrules:
         detail = f"An operator resolved it as {transaction.state}; the provider says {state}."
         decision.open_case(transaction, CaseReason.OPERATOR_OVERRULED, detail)
+        may_be_stale = transaction.state is State.REVERSED and state is State.SUCCESS
         _close(decision, transaction, evidence, state, evidence.answer)
+        if may_be_stale:
+            # This word may have left the provider before the refund that the operator made by hand.
+            schedule.start_rechecks(decision, transaction)
+            schedule.ask_again(decision, transaction, decision.now)
     elif _RANKS[state] > _RANKS[transaction.state] or (
         returned and by_operator and transaction.progress.contested
     ):

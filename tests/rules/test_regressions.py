@@ -1,0 +1,220 @@
+"""Faults that the simulator, the state machine or a close reading found in the rules."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from payments_worker.domain.evidence import Answer, Evidence, Status
+from payments_worker.domain.model import Source, State
+from payments_worker.services import checkout, evidence, operators, views
+from payments_worker.services.forms import AttemptForm
+from payments_worker.store import cases
+
+REQUEST = {"card": "tok_4242"}
+
+
+@pytest.fixture
+def with_van_a(make_world):
+    return lambda **settings: make_world(providers={"van_a": settings})
+
+
+def ask_gate(world, **fields):
+    form = AttemptForm(amount_minor=4990, currency="EUR", method_fingerprint="m", provider="van_a", **fields)
+    return checkout.open_attempt(world.core, "p", form).transaction
+
+
+def call_back(world, transaction_id, status, **fields):
+    answer = Answer(Status(status), amount_minor=4990, currency="EUR", **fields)
+    evidence.receive(world.core, [Evidence(transaction_id, Source.CALLBACK, answer)])
+
+
+def stored_request(world, payment_id="t", index=0):
+    return views.find_payment(world.core, payment_id).transactions[index].sealed_request
+
+
+@pytest.mark.parametrize("stall_minutes", [6, 12])
+def test_not_found_counts_from_the_report_of_an_attempt_that_had_lapsed(with_van_a, stall_minutes):
+    world = with_van_a(not_found_is_final=True)
+    ask_gate(world, kind="transfer")
+    world.run(minutes=stall_minutes)
+    world.seed("p:1", kind="transfer", at=world.seconds + 300)
+
+    world.report("p:1", kind="transfer")
+    world.run(minutes=4)
+
+    assert world.state("p:1") == "TIMEOUT"
+    assert ask_gate(world, kind="transfer") is None
+    world.run(minutes=20)
+    assert world.state("p:1") == "SUCCESS"
+
+
+def test_a_report_that_was_only_slow_in_coming_reopens_nothing(world):
+    ask_gate(world)
+    world.run(minutes=12)
+
+    world.report("p:1", sent_at=world.started_at)
+
+    assert world.events("p:1") == ["checking", "failed"]
+
+
+def test_an_unrecorded_resend_is_an_emergency_even_though_the_original_succeeded(with_van_a):
+    world = with_van_a(idempotency_window="24h")
+    world.seed("t", at=world.seconds + 100)
+    world.report("t", request=REQUEST, timeout_type="connection")
+    world.claim()
+    world.core.redis.client.flushall()
+
+    world.run(hours=23)
+    assert (world.state("t"), world.cases()) == ("SUCCESS", [])
+    world.run(hours=2)
+    assert world.cases() == [("t", "send_unrecorded")]
+
+
+def test_an_unrecorded_send_that_can_only_have_arrived_is_no_emergency(with_van_a):
+    world = with_van_a(compensate_with=["van_b"])
+    world.seed("t", status="FAILED", code="91")
+    world.report("t", alternate_requests={"van_b": REQUEST})
+    world.record(world.call(world.claim()))
+    world.call(world.claim("van_b"))
+    world.core.redis.client.flushall()
+
+    world.run(hours=25)
+
+    assert (world.state("t:2"), world.cases()) == ("SUCCESS", [])
+
+
+def test_a_send_that_leaves_after_the_last_recheck_is_rechecked(with_van_a):
+    world = with_van_a(idempotency_window="30d", lookup_horizon="30d")
+    world.script("t", sends=("reply_lost",))
+    world.report("t", request=REQUEST, timeout_type="connection")
+    frozen = world.claim()
+    world.core.redis.client.flushall()
+    world.run(days=4)
+
+    world.record(world.call(frozen))
+    world.run(hours=2)
+
+    assert (world.state("t"), world.cases()) == ("SUCCESS", [("t", "late_success")])
+
+
+def test_no_resend_leaves_that_could_land_after_its_key_has_expired(with_van_a):
+    world = with_van_a(idempotency_window="24h", keys_expire_at_midnight=True, timezone="UTC")
+    world.clock.time = datetime(2027, 1, 4, 23, 57, tzinfo=UTC)
+    world.van_a.configure({"key_lifetime_seconds": 180})
+    world.script("t", sends=("lands_late",), late_seconds=200, lookup_lag_seconds=100)
+    world.seed("t")
+
+    world.report("t", request=REQUEST)
+    assert stored_request(world) is None
+    world.run(minutes=10)
+
+    assert world.van_a.ledger.standing("t") == 1
+
+
+def test_a_request_is_erased_when_its_key_no_longer_allows_a_resend(with_van_a):
+    world = with_van_a(idempotency_window="4m")
+    world.script("t", inquiries=("error",), repeat_last=True)
+    world.report("t", request=REQUEST)
+
+    world.run(minutes=2, seconds=1)
+
+    assert stored_request(world) is None
+
+
+def test_a_cancelled_renewals_request_is_erased_while_it_is_still_unknown(world):
+    world.report("t", request=REQUEST, renewal=True)
+
+    checkout.cancel(world.core, "t")
+
+    assert stored_request(world) is None
+
+
+def test_turning_resends_off_leaves_renewals_on(with_van_a):
+    world = with_van_a(resend_within="0s")
+    world.seed("t", status="FAILED", code="51")
+    world.report("t", request=REQUEST, renewal=True)
+
+    world.run(days=1, minutes=1)
+
+    assert world.van_a.ledger.standing("t:2") == 1
+
+
+@pytest.mark.parametrize(
+    ("horizon", "first_recheck", "has_case"),
+    [("3h", "error", True), ("30m", "ok", True), ("3h", "ok", False)],
+)
+def test_a_not_found_past_the_horizon_confirms_no_failure(with_van_a, horizon, first_recheck, has_case):
+    world = with_van_a(lookup_horizon=horizon)
+    world.script("t", inquiries=("ok",) * 5 + (first_recheck,))
+    world.report("t")
+
+    world.run(days=4)
+
+    assert world.cases() == [("t", "recheck_unanswered")] * has_case
+
+
+def test_the_reversal_of_a_success_found_long_after_giving_up_gets_its_own_time(with_van_a):
+    world = with_van_a(give_up_within="1h")
+    world.script("t", inquiries=("error",) * 5)
+    world.report("t")
+    world.run(minutes=30)
+    assert world.state("t") == "FAILED"
+
+    world.seed("t")
+    call_back(world, "t", "SUCCESS")
+    world.run(seconds=1)
+
+    assert (world.state("t"), world.cases()) == ("REVERSED", [("t", "late_success")])
+
+
+def test_a_redriven_reversal_that_fails_again_has_a_case_again(world):
+    world.script("t", reversals=("error",), repeat_last=True)
+    world.seed("t")
+    world.report("t")
+    checkout.cancel(world.core, "t")
+    world.run(minutes=11)
+    (case,) = cases.list_open(world.core.database, most=10)
+    cases.close(world.core.database, [case.id], "oncall", "the provider is back", world.clock.time)
+
+    operators.redrive(world.core, ["t"], "oncall", None)
+    world.run(minutes=11)
+
+    assert world.cases() == [("t", "reversal_unconfirmed")]
+
+
+def test_a_refused_giving_up_does_not_commit_us_to_reversing_the_only_success(with_van_a):
+    world = with_van_a(give_up_within="1h")
+    world.script("a", inquiries=("error",) * 9, reversals=("refused",))
+    world.seed("a")
+    world.report("a", payment_id="p")
+    world.run(minutes=10)
+    world.report("b", payment_id="p", provider="van_b")
+
+    for transaction_id, status in (("b", "SUCCESS"), ("a", "SUCCESS"), ("b", "REVERSED")):
+        call_back(world, transaction_id, status)
+    world.run(minutes=10)
+
+    assert world.van_a.ledger.standing("a") == 1
+
+
+def test_a_stale_success_does_not_bury_a_refund_that_an_operator_made_by_hand(world):
+    world.seed("t", status="REVERSED")
+    world.report("t")
+    operators.resolve(world.core, ["t"], State.REVERSED, "oncall", "refunded in the dashboard")
+
+    call_back(world, "t", "SUCCESS")
+    world.run(seconds=1)
+
+    assert world.state("t") == "REVERSED"
+
+
+def test_an_unsent_compensation_fails_at_the_very_instant_that_its_time_ends(with_van_a):
+    world = with_van_a(compensate_with=["van_b"])
+    world.seed("t", status="FAILED", code="91")
+    world.report("t", alternate_requests={"van_b": REQUEST})
+    world.record(world.call(world.claim()))
+
+    world.clock.time += timedelta(minutes=10)
+    world.run(seconds=0)
+
+    assert (world.transaction("t:2").code, world.van_b.ledger.calls()) == ("not_sent", [])
