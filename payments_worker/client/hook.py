@@ -23,6 +23,7 @@ PROVIDER_TIMEOUT_SECONDS = (3.0, 20.0)
 _OPTIONAL_FIELDS = {
     *("payment_id", "kind", "merchant_id", "order_id", "idempotency_key", "segment", "lookup"),
     *("provider_reference", "request", "alternate_requests", "original_transaction_id", "metadata"),
+    *("method_fingerprint", "renewal"),
 }
 _TEXT_FIELDS = ("transaction_id", "provider", "currency", "payment_id", "merchant_id", "order_id")
 
