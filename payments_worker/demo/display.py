@@ -24,7 +24,7 @@ _PLAIN_EVERY_SECONDS = 2
 def introduce(console: Console) -> None:
     console.print(
         f"[bold]payments-worker demo[/]\n"
-        f"A mock gateway sends {_ORDERS} charges to sandbox providers, and waits {TIMEOUT_SECONDS} s for each.\n"
+        f"A mock gateway sends {_ORDERS} charges to the sandbox, and waits {TIMEOUT_SECONDS} s for each.\n"
         "The schedule is compressed: inquiries come seconds apart, not minutes.\n"
     )
 

@@ -30,7 +30,7 @@ class Story:
 
 
 LATE = Story(
-    "Landed after its compensation",
+    "Landed after compensation",
     "reverse the duplicate",
     3,
     ("REVERSED", "SUCCESS"),
@@ -42,7 +42,7 @@ UNANSWERABLE = Story("Provider cannot be asked", "read its settlement file", 1, 
 STORIES = (
     Story("Answered in time", "nothing to do", 60, ("SUCCESS",), ("ok",)),
     Story(
-        "Charged, but the reply was lost",
+        "Charged, reply lost",
         "inquire",
         80,
         ("SUCCESS",),
@@ -55,7 +55,7 @@ STORIES = (
         ("SUCCESS",),
         script={"processing_seconds": 4, "callback": "doubled"},
     ),
-    Story("Declined, and the reply was lost", "inquire", 20, ("FAILED",), script={"decline": "54"}),
+    Story("Declined, reply lost", "inquire", 20, ("FAILED",), script={"decline": "54"}),
     Story(
         "Never arrived",
         "resend, same key",

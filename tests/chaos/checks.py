@@ -1,0 +1,105 @@
+"""How long work takes to resume, and whether everything came out right."""
+
+import json
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+from payments_worker.demo.audit import audit
+from payments_worker.demo.results import gather
+from payments_worker.domain.intents import WRITE_MARGIN
+from tests.support.waiting import wait_for
+
+from .cluster import CONNECT_SECONDS, READ_SECONDS, SWEEP_SECONDS
+
+CALL_DEADLINE_SECONDS = CONNECT_SECONDS + READ_SECONDS
+PATIENCE_SECONDS = 90
+
+_BUSY = "progress->>'busy_until' IS NOT NULL"
+_OWED = f"""payments_worker.work JOIN payments_worker.transactions ON id = transaction_id
+    WHERE (due_at <= now() OR review_at <= now() OR {_BUSY})"""
+_OWED_CALLS = f"SELECT id, focused OR origin = 'compensation', {_BUSY} OR leased_until > now() FROM {_OWED}"
+_IDLE_SINCE = f"""SELECT id FROM {_OWED} AND NOT EXISTS (SELECT FROM payments_worker.history
+    WHERE (payment_id, transaction_id) = (work.payment_id, work.transaction_id) AND at > '{{}}')"""
+_OWED_EVENTS = "SELECT payment_id, next_sequence FROM payments_worker.deliveries"
+_UNFINISHED = """SELECT (SELECT count(*) FROM payments_worker.work WHERE due_at IS NOT NULL)
+    + (SELECT count(*) FROM payments_worker.deliveries)"""
+
+
+def time_to_resume(cluster):
+    """Gives the seconds until all that is owed now has moved on and the sweep has run, and their limit.
+
+    Owed are the calls that are due or under way, and the events that are not delivered.
+    """
+    began, ((since,),) = time.monotonic(), cluster.sql("SELECT now()")
+    rows, events = cluster.sql(_OWED_CALLS), set(cluster.sql(_OWED_EVENTS))
+    calls = {(transaction_id,) for transaction_id, _, _ in rows}
+
+    def has_resumed():
+        calls.intersection_update(cluster.sql(_IDLE_SINCE.format(since)))
+        events.intersection_update(cluster.sql(_OWED_EVENTS))
+        return not (calls or events) and cluster._swept_at()[0][0] > since
+
+    with suppress(AssertionError):
+        wait_for(has_resumed, PATIENCE_SECONDS)
+    # The calls of compensations and focused transactions have doubled timeouts.
+    factor = 2 if any(doubled and under_way for _, doubled, under_way in rows) else 1
+    return (
+        time.monotonic() - began,
+        factor * CALL_DEADLINE_SECONDS + SWEEP_SECONDS + WRITE_MARGIN.total_seconds(),
+    )
+
+
+def judge(cluster, gateway):
+    """Gives the results, and what is wrong with them. A lost report gets a 404, which raises."""
+    with suppress(AssertionError):
+        wait_for(
+            lambda: (
+                cluster.sql(_UNFINISHED) == [(0,)]
+                and audit(gateway.books().values(), cluster.providers).is_clean
+            ),
+            PATIENCE_SECONDS,
+        )
+    results = gather(gateway, cluster.providers)
+    problems = [
+        f"{each.transaction_id}: recorded {each.recorded}, ledger {each.ledger}"
+        for each in results.audit.differences
+    ]
+    problems += [f"{payment_id} is paid twice" for payment_id in results.audit.double_charges]
+    if not (results.resent and results.compensated and results.duplicates_reversed):
+        problems.append("the load had no resend, no compensation or no reversal")
+    return results, problems + list(_event_problems(cluster))
+
+
+def _event_problems(cluster):
+    feed, pushed = cluster.events(), cluster.endpoint.events()
+    if unmatched := {each["id"] for each in feed} ^ {each["id"] for each in pushed}:
+        yield f"{len(unmatched)} events are only in the feed, or were only pushed"
+    sequences = defaultdict(list)
+    for event in pushed:
+        sequences[event["data"]["payment_id"]].append(event["sequence"])
+    for payment_id, numbers in sequences.items():
+        if numbers != list(range(1, len(numbers) + 1)):
+            yield f"{payment_id}'s events came as {numbers}"
+    told = Counter(each["data"]["transaction_id"] for each in feed if each["type"] == "transaction.succeeded")
+    yield from (
+        f"{name} was announced as succeeded {times} times" for name, times in told.items() if times > 1
+    )
+
+
+def open_cases(cluster):
+    return Counter(
+        dict(
+            cluster.sql(
+                "SELECT reason, count(*) FROM payments_worker.cases WHERE closed_at IS NULL GROUP BY 1"
+            )
+        )
+    )
+
+
+def logged_errors(cluster):
+    lines = (line for log in cluster.directory.glob("*.log") for line in log.read_text().splitlines())
+    entries = (
+        json.loads(line) for line in lines if '"level":"error"' in line or '"level":"critical"' in line
+    )
+    return Counter(entry.get("error") or entry["event"][:60].strip() for entry in entries)

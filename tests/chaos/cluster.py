@@ -1,0 +1,106 @@
+"""The parts that `up` runs, with nothing to restart them, on servers of their own."""
+
+import signal
+import sys
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from payments_worker.demo.endpoint import EventEndpoint
+from payments_worker.launcher import parts
+from payments_worker.launcher.embedded import Postgres, Redis, scratch_directory
+from payments_worker.sandbox import SandboxServer
+from tests.support import config
+from tests.support.servers import execute
+from tests.support.system import System
+from tests.support.waiting import wait_for
+
+CONNECT_SECONDS, READ_SECONDS, SWEEP_SECONDS = 1, 2, 1
+PARTS = parts.commands(inquiry_workers=2, flower=False)
+WORKERS = [name for name, command in PARTS.items() if "worker" in command]
+
+_TIMEOUTS = {"connect_timeout": f"{CONNECT_SECONDS}s", "read_timeout": f"{READ_SECONDS}s"}
+_PROVIDER = _TIMEOUTS | {
+    "not_found_after": "4s",
+    "idempotency_window": "24h",
+    "resend_after": "1s",
+    "resend_limit": 3,
+}
+_SCHEDULE = {
+    "inquiry_delays": ["0s", "1s", "1s", "2s", "2s"],
+    "focus_after": "15s",
+    "focused_delays": ["2s"],
+    "recheck_delays": ["5s", "5s"],
+    "sweep_every": f"{SWEEP_SECONDS}s",
+}
+
+
+class Cluster(System):
+    def __init__(self, directory, postgres, redis, providers, endpoint):
+        super().__init__(directory, postgres.url, redis.url)
+        self.postgres, self.redis, self.providers, self.endpoint = postgres, redis, providers, endpoint
+        for name in [
+            name
+            for name in self.environment
+            if name.startswith(("PAYMENTS_WORKER_", "CELERY_", "BROKER_URL"))
+        ]:
+            del self.environment[name]
+        self.environment["PAYMENTS_WORKER_CONFIG"] = str(directory / "config.toml")
+
+    def start(self, *names, skew_seconds=0):
+        """Returns once they are ready. "beat-2" is a second beat."""
+        skewed = [str(Path(__file__).with_name("skewed.py")), str(skew_seconds)]
+        for name in names:
+            if (log := self.directory / f"{name}.log").exists():
+                log.rename(log.with_name(f"{name}.{log.stat().st_ino}.log"))
+            command = PARTS["beat" if name.startswith("beat") else name]
+            self.spawn(name, [sys.executable, "-P", *(skewed if skew_seconds else ["-m"]), *command])
+        swept_at = self._swept_at()
+        for name in names:
+            if name == "api":
+                wait_for(lambda: self._answers(f"{self.url}/readyz"), 120)
+            elif name in WORKERS:
+                wait_for(lambda name=name: " ready." in self.log(name), 120)
+            else:
+                wait_for(lambda: self._swept_at() != swept_at, 120)
+
+    def stop(self, *names, how=signal.SIGTERM):
+        self.signal(how, *names)
+        for name in names:
+            self.processes[name].wait(timeout=30)
+            del self.processes[name]
+
+    def signal(self, how, *names):
+        for name in names:
+            self.processes[name].send_signal(how)
+
+    def sql(self, statement):
+        return execute(self.database_url, statement)
+
+    def _swept_at(self):
+        return self.sql("SELECT at FROM payments_worker.heartbeats WHERE name = 'sweep'")
+
+
+@contextmanager
+def running_cluster(logs):
+    with ExitStack() as stack:
+        directory = stack.enter_context(scratch_directory())
+        servers = stack.enter_context(Postgres(directory)), stack.enter_context(Redis(directory))
+        providers = {
+            name: stack.enter_context(SandboxServer(latency_seconds=0.2)) for name in ("van_a", "van_b")
+        }
+        endpoint = stack.enter_context(EventEndpoint(config.EVENTS_SECRET))
+        cluster = Cluster(logs, *servers, providers, endpoint)
+        cluster.configure(
+            schedule=_SCHEDULE,
+            events={"url": endpoint.url, "secret": config.EVENTS_SECRET, "retry_delays": ["1s"], **_TIMEOUTS},
+            providers={
+                "van_a": config.provider(providers["van_a"].url, compensate_with=["van_b"], **_PROVIDER),
+                "van_b": config.provider(providers["van_b"].url, **_PROVIDER),
+            },
+        )
+        for name, provider in providers.items():
+            url = f"{cluster.url}/v1/callbacks/{name}"
+            provider.configure(callback_url=url, callback_secret=config.CALLBACK_SECRET)
+        stack.callback(lambda: cluster.stop(*cluster.processes, how=signal.SIGKILL))
+        cluster.start(*PARTS)
+        yield cluster
