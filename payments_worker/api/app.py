@@ -13,7 +13,7 @@ from ..runtime.batcher import Batcher
 from ..services.core import Core
 from ..services.evidence import receive
 from ..services.intake import report_timeouts
-from . import evidence, feeds, payments, probes, timeouts
+from . import evidence, feeds, monitoring, payments, probes, timeouts
 from .access import TokenBook
 from .openapi import add_schemas
 from .problems import answer_errors_as_problems
@@ -23,6 +23,7 @@ ROUTERS = [
     evidence.router,
     payments.router,
     feeds.router,
+    monitoring.router,
     probes.router,
 ]
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Header, Request, Response
 from msgspec import Struct
 
 from ..domain.decision import Outcome
-from ..domain.model import State
+from ..domain.model import State, Transaction
 from ..domain.payment_state import next_action
 from ..domain.policy import ProviderPolicy
 from ..services import checkout, views
@@ -25,8 +25,8 @@ class Timeouts(Struct):
     read_seconds: float
 
     @classmethod
-    def of(cls, policy: ProviderPolicy) -> "Timeouts":
-        return cls(policy.connect_timeout.total_seconds(), policy.read_timeout.total_seconds())
+    def of(cls, policy: ProviderPolicy, attempt: Transaction) -> "Timeouts":
+        return cls(policy.connect_timeout.total_seconds(), policy.read_timeout_of(attempt).total_seconds())
 
 
 class Attempt(Struct):
@@ -55,7 +55,7 @@ async def open_attempt(
     if attempt is None or change.outcome is Outcome.CONFLICT:
         payment = decision.payment
         raise Problem(409, change.detail or "", state=payment.state, next_action=next_action(payment))
-    timeouts = Timeouts.of(decision.policy.of(attempt))
+    timeouts = Timeouts.of(decision.policy.of(attempt), attempt)
     names = (attempt.id, attempt.idempotency_key, attempt.provider)
     return reply(Attempt(*names, timeouts, payment_id, attempt.attempt, attempt.state), 201)
 

@@ -55,7 +55,7 @@ class Chain(NamedTuple):
     def inversions(self) -> list[str]:
         links = [(name, wait) for name, wait in zip(self._fields, self, strict=True) if wait]
         return [
-            f"{outer} ({seconds(outer_wait)}) must be longer than {inner} ({seconds(inner_wait)})"
+            f"{outer} ({in_words(outer_wait)}) must be longer than {inner} ({in_words(inner_wait)})"
             for (outer, outer_wait), (inner, inner_wait) in pairwise(links)
             if outer_wait <= inner_wait
         ]
@@ -104,5 +104,6 @@ def lost_answers(readings: Readings) -> LostAnswers:
     return found
 
 
-def seconds(duration: timedelta) -> str:
-    return f"{duration.total_seconds():g} s"
+def in_words(duration: timedelta) -> str:
+    seconds = duration.total_seconds()
+    return f"{seconds / 60:g} min" if seconds >= 120 and not seconds % 60 else f"{seconds:g} s"

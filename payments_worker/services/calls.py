@@ -3,8 +3,10 @@
 import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from ..domain import schedule
+from ..domain.breaker import BreakerState, breaker_state
 from ..domain.commands import Begin
 from ..domain.decision import Outcome
 from ..domain.evidence import Answer, Evidence, Status, no_answer
@@ -19,6 +21,7 @@ from ..runtime.wakeups import Wakeup
 from ..store import inbox, work
 from ..store.work import Lane
 from ..transport.messages import Job, Operation
+from . import breakers
 from .admission import admit
 from .apply import locked, write
 from .changes import Change
@@ -48,7 +51,7 @@ class ProviderCalls:
         policy = core.policies.current(now).providers[self._lane.provider]
         if policy.mode is Mode.PAUSED:
             return Claim()
-        allowed, wait_seconds = admit(core, self._lane, most, now)
+        allowed, wait_seconds = admit(core, self._lane, most, policy.breaker, now)
         if wait_seconds is not None and wait_seconds > WAIT_MAX_SECONDS:
             self._wake(now + timedelta(seconds=wait_seconds), now)
             wait_seconds = None
@@ -58,18 +61,23 @@ class ProviderCalls:
         factor = 2 if self._lane.queue is Queue.FOCUSED else 1
         lease = now + policy.call_deadline * factor + WRITE_MARGIN
         started = time.monotonic()
-        claimed = work.claim(core.database, self._lane, allowed, now, lease)
+        if breaker_state(policy.breaker, now) is BreakerState.OPEN:
+            claimed = breakers.claim_probes(core, self._lane, allowed, now, lease)
+        else:
+            claimed = work.claim(core.database, self._lane, allowed, now, lease)
         more_in_seconds = 0 if len(claimed) == most else wait_seconds
         taken = core.locks.taken(list(claimed)) if claimed else frozenset()
         self._put_back(dict.fromkeys(taken, lease))
 
-        jobs, moves, timing = [], [], _timing(policy, factor, started)
+        jobs, moves, timing = [], [], _timing(policy, None, factor, started)
         for transaction_id, payment in claimed.items():
             transaction = payment.find(transaction_id)
             if transaction is None or transaction_id in taken:
                 continue
             if schedule.only_inquiry_is_due(transaction.progress, now):
                 call = Call(Source.INQUIRY, transaction_id, now, lease, payment)
+                if policy.growth:
+                    timing = _timing(policy, transaction, factor, started)
                 jobs.append(Job(guarded(self._adapter.inquire(transaction)), *timing, call))
             else:
                 moves.append(Change(Begin(transaction_id), payment, lease))
@@ -79,6 +87,8 @@ class ProviderCalls:
         core = self._core
         calls: list[Call] = [job.subject for job in jobs]
         changes = [self._change(job) for job in jobs]
+        heard = (each.command for each in changes if isinstance(each.command, Evidence))
+        breakers.hear(core, self._lane.provider, heard)
         # A batch that failed half-way comes again, and what it had committed must not be applied twice.
         inquiries = [each for each in changes if each.outcome is None and each.lease]
         moves = [each for each in changes if each.outcome is None and not each.lease]
@@ -124,13 +134,15 @@ class ProviderCalls:
         try:
             self._put_back(dict.fromkeys(hold.taken, lease))
             # A mode switch must stop the very next payment.
-            policy = core.policies.refresh(core.clock.now()).providers[self._lane.provider]
+            core.policies.refresh(core.clock.now())
             write(core, [change for change in moves if change.transaction_id not in hold.taken])
             for change in moves:
                 decision, transaction = change.decision, change.transaction
                 if decision and decision.call and transaction:
                     call = Call(decision.call, transaction.id, decision.now, hold=hold)
-                    timing = _timing(policy, timeout_factor(transaction), started)
+                    # Timeouts adapt, and the call must end within both the lock and the intent.
+                    shorter = min(policy, decision.policy.of(transaction), key=attrgetter("call_deadline"))
+                    timing = _timing(shorter, transaction, timeout_factor(transaction), started)
                     jobs.append(Job(guarded(self._move(decision.call, transaction)), *timing, call))
         finally:
             core.locks.release(ids - {job.subject.transaction_id for job in jobs}, hold)
@@ -175,10 +187,13 @@ class ProviderCalls:
         self._core.waker.wake([Wakeup.at(*self._lane, at, now)], now)
 
 
-def _timing(policy: ProviderPolicy, factor: int, started: float) -> tuple[float, float, float]:
+def _timing(
+    policy: ProviderPolicy, transaction: Transaction | None, factor: int, started: float
+) -> tuple[float, float, float]:
+    read_timeout = policy.read_timeout_of(transaction) if transaction else policy.read_timeout
     return (
         policy.connect_timeout.total_seconds() * factor,
-        policy.read_timeout.total_seconds() * factor,
+        read_timeout.total_seconds() * factor,
         started + policy.call_deadline.total_seconds() * factor,
     )
 

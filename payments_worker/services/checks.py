@@ -6,7 +6,7 @@ from contextlib import suppress
 from ..runtime.redis_link import RedisUnavailable
 from ..store import overview
 from ..store.database import Database, DatabaseUnavailable
-from . import reach
+from . import notifications, reach, timeout_chain
 from .core import Core
 from .findings import Finding, Level
 
@@ -116,4 +116,6 @@ CHECKS: list[Callable[[Core], Iterable[Finding]]] = [
     _secret_key,
     _stored_requests,
     _providers,
+    timeout_chain.check_chains,
+    notifications.check_teams,
 ]

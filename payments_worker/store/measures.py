@@ -85,22 +85,25 @@ def totals(database: Database) -> ByProvider:
     )
 
 
-def changed_at(database: Database, name: Measure, label: str) -> dict[str, datetime]:
-    rows = database.run(
-        """SELECT provider, changed_at FROM payments_worker.measure_totals
-        WHERE name = :name AND label = :label""",
+def changed_at(database: Database, provider: str, name: Measure, label: str) -> datetime | None:
+    at: datetime | None = database.value(
+        """SELECT changed_at FROM payments_worker.measure_totals
+        WHERE provider = :provider AND name = :name AND label = :label""",
+        provider=provider,
         name=name.value,
         label=label,
     )
-    return {row.provider: row.changed_at for row in rows}
+    return at
 
 
-def sums(
-    database: Database, span: Span, names: Collection[Measure], since: datetime, until: datetime | None = None
-) -> ByProvider:
-    """Over the periods that begin from `since` and before `until`."""
+def sums_after(database: Database, signals: Collection[Measure], after: datetime) -> ByProvider:
+    """Over the seconds that begin after that moment."""
+    return sums(database, Span.SECOND, signals, Span.SECOND.floor(after) + timedelta(seconds=1))
+
+
+def sums(database: Database, span: Span, names: Collection[Measure], since: datetime) -> ByProvider:
     sql = f"{BY_INDEX} SELECT provider, name, label, sum(value) FROM {_IN_PERIODS} GROUP BY 1, 2, 3"
-    return _by_provider(database.run(sql, **_period(span, names, since, until)))
+    return _by_provider(database.run(sql, **_period(span, names, since, None)))
 
 
 def periods(

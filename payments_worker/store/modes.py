@@ -9,11 +9,6 @@ RECORD_OPERATOR_ACTION = """INSERT INTO payments_worker.operator_actions (at, ac
     VALUES (:now, :actor, :action, :subject, :reason)"""
 
 
-def read_all(database: Database) -> dict[str, Mode]:
-    rows = database.run("SELECT provider, mode FROM payments_worker.provider_modes")
-    return {provider: Mode(mode) for provider, mode in rows}
-
-
 def switch(
     database: Database, provider: str, mode: Mode | None, actor: str, reason: str, now: datetime
 ) -> None:

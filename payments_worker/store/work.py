@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -22,14 +22,20 @@ _CLAIMABLE = """payments_worker.work WHERE provider = :provider AND queue = :que
     AND (leased_until IS NULL OR leased_until <= :now)"""
 
 # A lease lost in a crash costs one repeated question, so a claim does not wait for the disk.
-_CLAIM = f"""{BY_INDEX} SET LOCAL synchronous_commit = off;
+_CLAIM_FIRST = f"""{BY_INDEX} SET LOCAL synchronous_commit = off;
 WITH wanted AS (
     UPDATE payments_worker.work SET leased_until = :leased_until
-    WHERE ctid = ANY(ARRAY(SELECT ctid FROM {_CLAIMABLE} ORDER BY due_at LIMIT :most FOR UPDATE SKIP LOCKED))
+    WHERE ctid = ANY(ARRAY(SELECT ctid FROM {_CLAIMABLE} {{order}} LIMIT :most FOR UPDATE SKIP LOCKED))
     RETURNING transaction_id, payment_id
 )
 SELECT (SELECT json_object_agg(transaction_id, payment_id)::text FROM wanted), {payments.PAYMENTS_WANTED}
 """
+_CLAIM = _CLAIM_FIRST.replace("{order}", "ORDER BY due_at")
+_CLAIM_LATEST = _CLAIM_FIRST.replace("{order}", "ORDER BY due_at DESC")
+# The sum keeps the planner from walking a whole lane in order to find a few ids.
+_CLAIM_AMONG = _CLAIM_FIRST.replace(
+    "{order}", "AND transaction_id = ANY(CAST(:among AS text[])) ORDER BY due_at + interval '0' DESC"
+)
 
 _decode_owners = msgspec.json.Decoder(dict[str, str]).decode
 
@@ -38,7 +44,19 @@ def claim(
     database: Database, lane: Lane, most: int, now: datetime, leased_until: datetime
 ) -> dict[str, Payment]:
     """Lease the longest overdue work, and give each transaction's payment by the transaction's id."""
-    (row,) = database.run(_CLAIM, most=most, now=now, leased_until=leased_until, **lane._asdict())
+    return _claim(database, _CLAIM, most=most, now=now, leased_until=leased_until, **lane._asdict())
+
+
+def claim_latest(
+    database: Database, lane: Lane, among: list[str] | None, now: datetime, leased_until: datetime
+) -> dict[str, Payment]:
+    """Lease the one that fell due last, of the whole lane or of those named."""
+    sql = _CLAIM_LATEST if among is None else _CLAIM_AMONG
+    return _claim(database, sql, most=1, among=among, now=now, leased_until=leased_until, **lane._asdict())
+
+
+def _claim(database: Database, sql: str, **parameters: Any) -> dict[str, Payment]:
+    (row,) = database.run(sql, **parameters)
     loaded = payments.assemble(row[1], row[2])
     return {claimed: loaded[owner] for claimed, owner in _decode_owners(row[0] or "{}").items()}
 

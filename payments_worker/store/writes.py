@@ -68,6 +68,8 @@ class Batch:
         self.deliveries: list[dict[str, object]] = []
         self.events: list[Event] = []
         self.tally = Tally()
+        # Counted already, under the payments that they leave.
+        self._moved: dict[str, Transaction] = {}
 
     @property
     def counts(self) -> list[Count]:
@@ -98,6 +100,7 @@ class Batch:
     def move(self, alone: Payment, payment_id: str) -> None:
         """Empty a payment that is only its transaction, which the decision adds to the other payment."""
         self.moves.append({"id": alone.id, "version": alone.version, "target": payment_id})
+        self._moved.update((each.id, each) for each in alone.transactions)
 
     def guard_method(self, payment_id: str, method: Method, transactions_seen: int) -> None:
         self.methods.append(
@@ -110,7 +113,7 @@ class Batch:
         lease = leases.get(after.id)
         if before is None:
             self.new_transactions.append(after)
-            self.tally.transaction(None, after)
+            self.tally.transaction(self._moved.get(after.id), after)
         elif before != after:
             self.changed_transactions.append(after)
             self.tally.transaction(before, after)

@@ -1,0 +1,30 @@
+"""The watch, and each worker's heartbeat."""
+
+from celery import signals
+
+from payments_worker.celery import app
+from payments_worker.services import watch as watching
+from payments_worker.services.sweep import sweep_every
+
+from .base import every, housekeeping
+from .process import core
+
+_watchdog = watching.Watchdog(core)
+
+
+@housekeeping
+def watch() -> dict[str, int]:
+    return watching.watch(core)
+
+
+every(sweep_every(core).total_seconds(), watch)
+
+
+@signals.worker_ready.connect
+def _start(**_: object) -> None:
+    _watchdog.start(list(app.amqp.queues.consume_from))
+
+
+@signals.worker_shutting_down.connect
+def _stop(**_: object) -> None:
+    _watchdog.stop()
