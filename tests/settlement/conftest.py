@@ -39,9 +39,17 @@ class Desk:
         """A reported transaction, and what a callback has said of it."""
         self.world.report(transaction_id, **fields)
         if status:
-            told = self.world.transaction(transaction_id)
-            answer = Answer(Status(status), told.amount_minor, told.currency, captured=captured)
-            apply(self.world.core, [Evidence(transaction_id, Source.CALLBACK, answer)])
+            self.call_back(transaction_id, status, captured)
+
+    def call_back(self, transaction_id, status, captured=None):
+        told = self.world.transaction(transaction_id)
+        answer = Answer(Status(status), told.amount_minor, told.currency, captured=captured)
+        apply(self.world.core, [Evidence(transaction_id, Source.CALLBACK, answer)])
+
+    def told(self, transaction_id=None):
+        """The events since the one that every report gets."""
+        types = [each.removeprefix("transaction.") for each in self.world.events(transaction_id)]
+        return [each for each in types if each != "checking"]
 
     def records(self):
         tables = ("payments", "transactions", "history", "events", "cases", "inbox", "settlement_entries")
