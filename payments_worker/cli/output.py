@@ -43,7 +43,8 @@ def state(name: str | None) -> Text:
 
 def span(length: timedelta) -> str:
     """In its two largest units, such as 3h 5m."""
-    seconds, parts = max(int(length.total_seconds()), 0), []
+    seconds = max(int(length.total_seconds()), 0)
+    parts: list[str] = []
     for unit, size in _UNITS:
         count, seconds = divmod(seconds, size)
         if count or parts:

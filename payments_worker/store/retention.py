@@ -53,6 +53,9 @@ WITH gone AS (
         AND NOT EXISTS (SELECT FROM payments_worker.transactions t WHERE payment_id = p.id AND (
             {_BARS_A_METHOD} OR EXISTS (SELECT FROM payments_worker.inbox WHERE transaction_id = t.id)))
     RETURNING id
+), settled AS (
+    DELETE FROM payments_worker.settlement_entries WHERE transaction_id = ANY(ARRAY(
+        SELECT id FROM payments_worker.transactions WHERE payment_id = ANY(ARRAY(SELECT id FROM gone))))
 ), {_DELETE_OWNED}
 SELECT count(*) FROM gone
 """

@@ -157,7 +157,7 @@ def stream(database: Database, wanted: Filter) -> Iterator[Transaction]:
 
 
 def still_matching(database: Database, wanted: Filter, ids: Sequence[str]) -> set[str]:
-    source, parameters = _matching(wanted)
+    source, parameters = _matching(wanted, by_key=True)
     sql = f"{BY_INDEX} SELECT t.id {source} AND t.id = ANY(:ids)"
     return {each for (each,) in database.run(sql, ids=list(ids), **parameters)}
 
@@ -173,8 +173,8 @@ def load(database: Database, ids: Sequence[str]) -> list[Transaction]:
     return [found[each] for each in ids if each in found]
 
 
-def _matching(wanted: Filter) -> tuple[str, dict[str, Any]]:
-    """The FROM and WHERE clauses, and their parameters."""
+def _matching(wanted: Filter, *, by_key: bool = False) -> tuple[str, dict[str, Any]]:
+    """The FROM and WHERE clauses, and their parameters. With `by_key`, the caller adds a few ids."""
     states = {each for name in wanted.states for each in (OPEN_STATES if name == OPEN else [State(name)])}
     parameters = asdict(wanted) | {"states": sorted(states) or None, "open_states": sorted(OPEN_STATES)}
     conditions = [sql for name, sql in _CONDITIONS.items() if parameters[name] is not None]
@@ -186,11 +186,11 @@ def _matching(wanted: Filter) -> tuple[str, dict[str, Any]]:
         parameters["queue"] = Queue[wanted.queue.upper()]
     if wanted.provider is not None:
         where += " AND w.provider = :provider"
-    if wanted.reference is not None:
-        joined = "JOIN payments_worker.transactions t ON t.id = w.transaction_id"
+    # OFFSET 0 makes the planner start from the first table: a few ids, or else the few rows of work.
+    if by_key or wanted.reference is not None:
+        tables = """payments_worker.transactions t,
+            LATERAL (SELECT * FROM payments_worker.work WHERE transaction_id = t.id OFFSET 0) w"""
     else:
-        # OFFSET 0 makes the planner start from the few rows of work, never from all transactions by time.
-        joined = (
-            ", LATERAL (SELECT * FROM payments_worker.transactions WHERE id = w.transaction_id OFFSET 0) t"
-        )
-    return f"FROM payments_worker.work w {joined} WHERE {where}", parameters
+        tables = """payments_worker.work w,
+            LATERAL (SELECT * FROM payments_worker.transactions WHERE id = w.transaction_id OFFSET 0) t"""
+    return f"FROM {tables} WHERE {where}", parameters
