@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from . import schedule
 from .cases import CaseReason
-from .decision import Action, Decision
+from .decision import Action, Decision, Outcome
 from .events import EventType
 from .evidence import Answer, Evidence, Status
 from .intents import commit_intent, end_intent
@@ -74,6 +74,16 @@ def retry_refused(decision: Decision, transaction: Transaction) -> None:
         _restart(decision, transaction)
 
 
+def keep_on_request(decision: Decision, transaction: Transaction) -> None:
+    """An operator accepts a success whose reversal has stopped, and that would block its payment for good."""
+    payment = decision.payment
+    stopped = transaction.progress.reversal_refused or _lost_its_twin(decision, transaction)
+    if stopped and not payment.cancelled_at and not any(each.stands for each in payment.transactions):
+        _withdraw(decision, transaction, "an operator has accepted the success")
+        judge_success(decision, transaction, late=False)
+        decision.outcome = Outcome.APPLIED
+
+
 def give_up(decision: Decision, transaction: Transaction) -> datetime | None:
     """For providers that want a network cancel once the inquiries have run out."""
     policy, progress = decision.policy.of(transaction), transaction.progress
@@ -103,7 +113,8 @@ def track(decision: Decision, transaction: Transaction) -> datetime | None:
     progress = transaction.progress
     if progress.reversal is None:
         return None
-    if _lost_its_twin(decision, transaction):
+    orphaned = _lost_its_twin(decision, transaction)
+    if orphaned and not progress.reversals_sent:
         _withdraw(decision, transaction, "the payment's other success no longer stands")
         judge_success(decision, transaction, late=False)
     if not _is_tracked(transaction) or progress.reversal_committed_at is None:
@@ -119,10 +130,13 @@ def track(decision: Decision, transaction: Transaction) -> datetime | None:
         return None
     idle = progress.reverse_at is None and progress.extra_inquiry_at is None
     if idle and decision.now < progress.reversal_committed_at + policy.lookup_horizon:
-        if progress.reversal_accepted:
+        if progress.reversal_accepted or orphaned:
             _check_later(decision, transaction)
         else:
             progress.reverse_at = decision.now
+    if orphaned:
+        # What has left may still land, so we go on asking. Sending it again would be our own mistake.
+        progress.reverse_at = None
 
     overdue_at = progress.reversal_committed_at + policy.focus_after
     if decision.now < overdue_at:
@@ -167,7 +181,6 @@ def _lost_its_twin(decision: Decision, transaction: Transaction) -> bool:
     return (
         progress.reversal is ReversalReason.DUPLICATE
         and transaction.state is State.SUCCESS
-        and not progress.reversals_sent
         and not decision.payment.cancelled_at
         and not _has_sure_twin(decision, transaction)
     )
@@ -199,6 +212,7 @@ def _withdraw(decision: Decision, transaction: Transaction, reason: str) -> None
     progress.reversal = progress.reversal_committed_at = progress.reverse_at = None
     # The gateway's last word from us may be "reversing", so the success must be announced afresh.
     progress.reversal_withheld = progress.announced_success = False
+    progress.reversal_refused = progress.reversal_accepted = False
     decision.note(transaction, Action.WITHDRAWN, f"no reversal: {reason}")
 
 

@@ -37,7 +37,8 @@ def begin(decision: Decision, transaction: Transaction) -> None:
 def record_end(decision: Decision, transaction: Transaction, evidence: Evidence) -> None:
     progress = transaction.progress
     progress.sends_without_end = max(progress.sends_without_end - 1, 0)
-    progress.not_found_at = None
+    # What we concluded while it was under way no longer holds.
+    progress.not_found_at = progress.send_at = None
     if end_intent(transaction, evidence):
         progress.send_ended_at = decision.now
     else:

@@ -52,13 +52,18 @@ def apply_evidence(decision: Decision, transaction: Transaction, evidence: Evide
 def _trusted_status(evidence: Evidence) -> Status:
     status, source = evidence.answer.status, evidence.source
     if source is Source.INQUIRY or source is Source.OPERATOR:
-        return status
-    if status is Status.NOT_FOUND or (status is Status.PROCESSING and source is Source.REVERSAL):
+        # An inquiry that set off another would never stop.
+        return Status.NO_ANSWER if status is Status.HINT else status
+    if status is Status.NOT_FOUND:
         return Status.NO_ANSWER
     if source in _SENDS:
         return Status.HINT if status is Status.REVERSED else status
     # Rule 10: a success that we cannot match only triggers an inquiry.
-    return Status.HINT if status is Status.SUCCESS and evidence.answer.amount_minor is None else status
+    if status is Status.SUCCESS and evidence.answer.amount_minor is None:
+        status = Status.HINT
+    # A reversal has its check planned. Asking at once would repeat it at once, too.
+    undecided = source is Source.REVERSAL and status in (Status.PROCESSING, Status.HINT)
+    return Status.NO_ANSWER if undecided else status
 
 
 def _interpret(decision: Decision, transaction: Transaction, evidence: Evidence, status: Status) -> None:
@@ -160,6 +165,8 @@ def _confirm(decision: Decision, transaction: Transaction, evidence: Evidence) -
     """The same outcome again. The provider's own word replaces a guess, and ends the rechecks."""
     decision.outcome = Outcome.REPEATED
     if evidence.source is Source.OPERATOR:
+        if transaction.state is State.SUCCESS:
+            reversals.keep_on_request(decision, transaction)
         return
     answer = evidence.answer
     _acknowledge(transaction, answer)

@@ -218,3 +218,73 @@ def test_an_unsent_compensation_fails_at_the_very_instant_that_its_time_ends(wit
     world.run(seconds=0)
 
     assert (world.transaction("t:2").code, world.van_b.ledger.calls()) == ("not_sent", [])
+
+
+def lose_the_twin_after_a_reversal_has_left(world):
+    world.script("b", reversals=("never_received",))
+    for transaction_id in ("a", "b"):
+        world.seed(transaction_id)
+        world.report(transaction_id, payment_id="p")
+        world.run(seconds=1)
+    call_back(world, "a", "REVERSED")
+    world.run(minutes=11)
+
+
+def test_a_duplicates_reversal_is_not_repeated_once_its_twin_is_refunded(world):
+    lose_the_twin_after_a_reversal_has_left(world)
+
+    assert world.van_a.ledger.standing("b") == 1
+    assert (world.events("b"), world.cases()) == (["checking", "reversing"], [("b", "reversal_unconfirmed")])
+
+
+def test_an_operator_can_accept_a_success_whose_reversal_has_stopped(world):
+    lose_the_twin_after_a_reversal_has_left(world)
+
+    operators.resolve(world.core, ["b"], State.SUCCESS, "oncall", "the provider never got the reversal")
+
+    assert (world.events("b")[-1], world.payment("p").state) == ("succeeded", "authorised")
+
+
+def test_an_operator_cannot_accept_a_refused_reversal_of_a_cancelled_payment(world):
+    world.script("t", reversals=("refused",))
+    world.seed("t")
+    world.report("t")
+    checkout.cancel(world.core, "t")
+    world.run(seconds=1)
+
+    operators.resolve(world.core, ["t"], State.SUCCESS, "oncall", "keep it")
+
+    assert world.events("t") == ["checking", "reversing"]
+
+
+@pytest.mark.parametrize(
+    ("call", "status"), [(Source.INQUIRY, Status.HINT), (Source.REVERSAL, Status.SUCCESS)]
+)
+def test_a_reply_that_settles_nothing_makes_no_call_due_at_once(world, call, status):
+    world.seed("t")
+    world.report("t")
+    if call is Source.REVERSAL:
+        checkout.cancel(world.core, "t")
+        world.record(world.call(world.claim()))
+    claimed = world.claim()
+    (job,) = claimed[1]
+    job.result = Answer(status)
+
+    world.record(claimed)
+
+    assert (job.subject.source, world.claim()[1]) == (call, [])
+
+
+def test_the_late_end_of_a_send_starts_the_quiet_period_again(with_van_a):
+    world = with_van_a(idempotency_window="24h", resend_limit=2)
+    world.script("t", sends=("never_received",))
+    world.report("t", request=REQUEST, timeout_type="connection")
+    frozen = world.claim()
+    world.core.redis.client.flushall()
+    world.clock.time += timedelta(minutes=2)
+    world.record(world.call(world.claim()))
+
+    world.record(world.call(frozen))
+    world.run(seconds=29)
+
+    assert len(world.van_a.ledger.calls("t", "send")) == 1

@@ -1,6 +1,10 @@
-"""python -m tests.simulator --payments 1000000"""
+"""The real services and SQL on simulated time, under faults drawn from a seed, judged by the ledgers.
+
+python -m tests.simulator --payments 1000000
+"""
 
 import argparse
+import gc
 import os
 import sys
 from collections import Counter
@@ -39,6 +43,8 @@ def main():
 def run_share(episodes):
     """Only counts outlive an episode, so memory does not grow with their number."""
     counts = Counter()
+    # An episode keeps what it makes until its end, so frequent collections would find little.
+    gc.set_threshold(50_000, 20, 20)
     with own_servers() as servers:
         for seed, payments, roughness in episodes:
             result = simulate(*servers, seed, payments, roughness)

@@ -16,6 +16,7 @@ from payments_worker.store.work import Lane
 from ..support import config
 from ..support.world import World
 from . import machines
+from .books import Books
 from .gateway import Gateway
 from .network import Network
 from .people import Operators
@@ -51,6 +52,7 @@ class Episode:
         self.stories = {f"p{number}": self.gateway.plan(f"p{number}") for number in range(payments)}
         for story in self.stories.values():
             self.operators.plan(story)
+        self.books = Books(self)
         self._troubles = self._plan_troubles()
 
     @property

@@ -109,7 +109,7 @@ class Gateway:
         episode, random, now = self.episode, self.random, self.episode.seconds
         provider, sort = episode.providers[name], SORTS[name]
         story.sent[transaction_id] = name
-        fate = "arrives" if answered else random.choices(_FATES, (50, 20, 20, 10))[0]
+        fate = "arrives" if answered else random.choices(_FATES, (50, 20 * episode.roughness, 20, 10))[0]
         if fate in ("arrives", "late"):
             at = now + random.uniform(0, sort.delay_seconds) * (fate == "late")
             provider.seed([Seed(transaction_id, story.amount_minor, "EUR", story.kind, at=at)], now)

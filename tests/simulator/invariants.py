@@ -300,5 +300,23 @@ def a_failed_compensation_has_a_case(record):
 
 
 @promise
+def a_case_has_a_cause(record):
+    for each in record.transactions:
+        cases, lines = record.cases_ever(each), record.history_of(each)
+        sends = [line for line in lines if line.source in SENDS and line.action in ("intent", "evidence")]
+        slow_or_lost = len(sends) % 2 or any(two.at - one.at > 5 * MINUTE for one, two in pairwise(sends))
+        intents = sum(line.action == "intent" for line in sends)
+        causes = {
+            "late_success": "failed" in record.told(each),
+            "send_unrecorded": slow_or_lost or intents > 1,
+            "failed_after_success": each.id in record.story.undone,
+            "operator_overruled": any(line.source == "operator" for line in lines),
+            "paid_twice": len(record.transactions) > 1,
+            "event_undeliverable": record.story.refuses_events,
+        }
+        yield from ((each.id, reason) for reason in cases if not causes.get(reason, True))
+
+
+@promise
 def no_request_is_kept_once_nothing_can_be_sent(record):
     yield from (each.id for each in record.transactions if each.sealed_request or each.sealed_alternates)

@@ -1,0 +1,42 @@
+"""The quick set. `python -m tests.simulator` runs as many payments as you like."""
+
+import pytest
+
+from .run import simulate
+
+SOME_OF_EACH = (
+    "resends",
+    "reversals",
+    "compensations",
+    "renewals",
+    "resolutions",
+    "resolved by settlement",
+    "forged callbacks refused",
+    "workers killed",
+    "workers frozen",
+    "processes killed at a statement",
+)
+
+
+@pytest.fixture
+def run(postgres_server, redis_url):
+    def run(seed, payments, roughness=1.0):
+        result = simulate(postgres_server, redis_url, seed, payments, roughness)
+        assert not result.violations, result.explain()
+        return result
+
+    return run
+
+
+def test_every_promise_holds_through_a_storm_of_faults(run):
+    counts = run(seed=1, payments=1000).counts
+
+    assert [name for name in SOME_OF_EACH if not counts[name]] == []
+    assert counts["payments with an open case"] < 0.2 * counts["payments"]
+
+
+def test_a_seed_replays_exactly_and_another_does_not(run):
+    first, again, other = (run(seed, payments=40) for seed in (7, 7, 8))
+
+    assert first == again
+    assert first.digest != other.digest
