@@ -52,12 +52,12 @@ WITH given AS (
 )
 SELECT rule, provider, all_clear FROM changed"""
 
-# An all-clear waits for its alert, so that the last word an address hears is the true one.
+# Messages on one subject go in order, so that the last word an address hears is the true one.
 _CLAIM = f"""WITH claimed AS (
     UPDATE payments_worker.notifications SET due_at = :leased_until WHERE id = (
-        SELECT id FROM payments_worker.notifications owed WHERE due_at <= :now AND NOT EXISTS (
-            SELECT FROM payments_worker.notifications
-            WHERE alert_id = owed.alert_id AND destination = owed.destination AND id < owed.id)
+        SELECT id FROM payments_worker.notifications WHERE due_at <= :now AND id IN (
+            SELECT min(owed.id) FROM payments_worker.notifications owed
+            JOIN payments_worker.alerts ON alerts.id = alert_id GROUP BY destination, rule, provider)
         ORDER BY failures, id LIMIT 1 FOR UPDATE SKIP LOCKED)
     RETURNING *
 )

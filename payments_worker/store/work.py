@@ -32,9 +32,9 @@ SELECT (SELECT json_object_agg(transaction_id, payment_id)::text FROM wanted), {
 """
 _CLAIM = _CLAIM_FIRST.replace("{order}", "ORDER BY due_at")
 _CLAIM_LATEST = _CLAIM_FIRST.replace("{order}", "ORDER BY due_at DESC")
-# The sum keeps the planner from walking a whole lane in order to find a few ids.
-_CLAIM_AMONG = _CLAIM_FIRST.replace(
-    "{order}", "AND transaction_id = ANY(CAST(:among AS text[])) ORDER BY due_at + interval '0' DESC"
+# The empty suffix keeps the planner from walking a whole lane to find a few ids.
+_CLAIM_AMONG = _CLAIM_LATEST.replace(
+    "provider = :provider", "transaction_id = ANY(CAST(:among AS text[])) AND provider || '' = :provider", 1
 )
 
 _decode_owners = msgspec.json.Decoder(dict[str, str]).decode

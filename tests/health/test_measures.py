@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from payments_worker.services import overview
+from payments_worker.services import intake, overview
 from payments_worker.services.overview import Stake
 from payments_worker.store import cases
 
@@ -96,3 +96,15 @@ def test_lost_answers_suggest_waits_that_cover_them(world):
 
     assert lost.count == 20
     assert 70 < lost.suggested_resend_after_seconds <= 120 < lost.suggested_not_found_after_seconds
+
+
+def test_a_polled_transaction_that_moves_to_its_payment_is_counted_once(world):
+    intake.report_timeouts(
+        world.core, [world.fields("t")], prepare=lambda report: setattr(report, "polled", True)
+    )
+    world.report("t", payment_id="p")
+
+    found = van_a(world)
+
+    assert world.transaction("t").payment_id == "p"
+    assert (found.backlog.open, found.measures.timeouts) == (1, 1)
