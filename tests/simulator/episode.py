@@ -9,7 +9,7 @@ from random import Random
 
 from payments_worker.domain.model import Queue
 from payments_worker.sandbox.timeline import Timeline
-from payments_worker.services import sweep
+from payments_worker.services import sweep, watch
 from payments_worker.store.database import BY_INDEX
 from payments_worker.store.work import Lane
 
@@ -94,6 +94,8 @@ class Episode:
             redis_url,
             providers={name: sort.settings(name) for name, sort in SORTS.items()},
             events={"url": "http://gateway", "secret": config.EVENTS_SECRET},
+            # So that a small episode's outage is enough to open one.
+            breaker={"transactions_min": 5},
         )
         self.clock, self.started_at, self.providers = world.clock, world.seconds, world.providers
         for name, sort in SORTS.items():
@@ -110,18 +112,19 @@ class Episode:
     def _plan_troubles(self):
         troubles, random = Timeline(), self.random
 
-        def spell(begin, end):
-            at = self.started_at + random.uniform(0, STORM_SECONDS - 5 * MINUTE)
+        def spell(begin, end, latest=STORM_SECONDS - 5 * MINUTE, shortest=TICK_SECONDS):
+            at = self.started_at + random.uniform(0, latest)
             troubles.add(at, begin)
-            troubles.add(at + random.uniform(TICK_SECONDS, 3 * MINUTE), end)
+            troubles.add(at + random.uniform(shortest, 3 * MINUTE), end)
 
         for name in SORTS:
             if self.happens(0.6):
                 switch = partial(self.operators.switch, name)
                 spell(partial(switch, self.operators.any_mode()), partial(switch, None))
-            if self.happens(0.3):
+            if self.happens(0.4):
                 configure, outage = self.providers[name].configure, random.choice(_OUTAGES)
-                spell(partial(configure, {"outage": outage}), partial(configure, {"outage": None}))
+                begin, end = partial(configure, {"outage": outage}), partial(configure, {"outage": None})
+                spell(begin, end, latest=5 * MINUTE, shortest=2 * MINUTE)
         for thing, state in ((self.network, "endpoint_down"), (self.core.locks, "away")):
             if self.happens(0.8):
                 spell(partial(setattr, thing, state, True), partial(setattr, thing, state, False))
@@ -143,6 +146,8 @@ class Episode:
         for last in reversed(range(_ROUNDS_PER_TICK)):
             self.network.collect_callbacks()
             self._waiting = self._arrivals() + self._work(due, pushes=not last)
+            if self.is_storming and self.counts["ticks"] % 3 == 0 and not last:
+                self._waiting.append(self._watch)
             self.random.shuffle(self._waiting)
             while self._waiting:
                 self._take_step()
@@ -194,6 +199,12 @@ class Episode:
         for _ in range(1 + len(self.stories) // 100):
             if one_batch(self.core) < sweep._BATCH:
                 return
+
+    def _watch(self):
+        watch.watch(self.core)
+        now = self.clock.time
+        breakers = [each.breaker for each in self.core.policies.current(now).providers.values()]
+        self.counts["open breakers seen"] += sum(now < each.closes_at for each in breakers if each)
 
     def _take_step(self):
         was_mortal, self._mortal = self._mortal, True

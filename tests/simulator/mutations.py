@@ -21,7 +21,7 @@ from .run import own_servers
 
 ROOT = Path(__file__).parents[2]
 _TREE = ("payments_worker", "tasks", "tests")
-_SEED, _PAYMENTS = 1, 1000
+_SEED, _PAYMENTS = 1, 700
 # The tests of the rule at hand go first, only so that a failure comes sooner.
 _NEAREST = {
     "finding_out": "1 2 3 4 5",

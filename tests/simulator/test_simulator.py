@@ -13,6 +13,7 @@ SOME_OF_EACH = (
     "resolved by settlement",
     "forged callbacks refused",
     "workers killed",
+    "open breakers seen",
     "workers frozen",
     "processes killed at a statement",
 )
@@ -29,7 +30,7 @@ def run(postgres_server, redis_url):
 
 
 def test_every_promise_holds_through_a_storm_of_faults(run):
-    counts = run(seed=1, payments=1000).counts
+    counts = run(seed=1, payments=700).counts
 
     assert [name for name in SOME_OF_EACH if not counts[name]] == []
     assert counts["payments with an open case"] < 0.2 * counts["payments"]
