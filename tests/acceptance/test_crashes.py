@@ -128,12 +128,23 @@ def test_five_deliveries_of_every_message_make_one_call_for_each_step(system, sa
 
 
 def test_reports_are_accepted_while_redis_is_down_and_resolved_when_it_is_back(system, sandbox, own_redis):
-    system.configure(providers={"van_a": config.provider(sandbox.url)}).start("api", "worker", "beat")
+    """The worker holds a countdown task when Redis dies, and so has a message that it cannot put back."""
+    system.configure(
+        providers={"van_a": config.provider(sandbox.url)}, schedule={"inquiry_delays": ["0s", "5m"]}
+    )
+    system.start("api", "worker", "beat")
     sandbox.seed("t-1", 4990, "EUR")
+    system.report("waiting")
+    with redis.Redis.from_url(system.redis_url) as client:
+        wait_for(
+            lambda: any(b'"eta": "2' in each for each in client.hvals("payments_worker:unacked")), PATIENCE
+        )
     own_redis.kill()
 
     assert system.report("t-1").status_code == 202
     assert system.request("GET", "/readyz").status_code == 200
+    wait_for(lambda: re.search("Cannot connect|Unrecoverable", system.log("worker")), PATIENCE)
+    assert "Unrecoverable" not in system.log("worker")
     own_redis.start()
 
     system.wait_for_state("t-1", "SUCCESS", PATIENCE)

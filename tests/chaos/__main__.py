@@ -54,6 +54,8 @@ def main(names, rate, seed):
 def resumes_in_time(cluster, name):
     with FAULTS[name](cluster) as remark:
         seconds, limit = checks.time_to_resume(cluster)
+    if ended := [part for part, process in cluster.processes.items() if process.poll() is not None]:
+        raise click.ClickException(f"{', '.join(ended)} did not survive {name}; see the logs")
     verdict = "ok" if seconds <= limit else "LATE"
     click.echo(f"{name:20}{seconds:7.1f} s{limit:5.0f} s  {verdict:5} {remark or ''}".rstrip())
     time.sleep(CALM_SECONDS)

@@ -18,7 +18,7 @@ PATIENCE_SECONDS = 90
 _BUSY = "progress->>'busy_until' IS NOT NULL"
 _OWED = f"""payments_worker.work JOIN payments_worker.transactions ON id = transaction_id
     WHERE (due_at <= now() OR review_at <= now() OR {_BUSY})"""
-_OWED_CALLS = f"SELECT id, focused OR origin = 'compensation', {_BUSY} OR leased_until > now() FROM {_OWED}"
+_OWED_CALLS = f"SELECT id, focused OR origin = 'compensation' FROM {_OWED}"
 _IDLE_SINCE = f"""SELECT id FROM {_OWED} AND NOT EXISTS (SELECT FROM payments_worker.history
     WHERE (payment_id, transaction_id) = (work.payment_id, work.transaction_id) AND at > '{{}}')"""
 _OWED_EVENTS = "SELECT payment_id, next_sequence FROM payments_worker.deliveries"
@@ -27,27 +27,30 @@ _UNFINISHED = """SELECT (SELECT count(*) FROM payments_worker.work WHERE due_at 
 
 
 def time_to_resume(cluster):
-    """Gives the seconds until all that is owed now has moved on and the sweep has run, and their limit.
+    """Times each thing that is owed now until it moves on: due and unfinished calls, events, and the sweep.
 
-    Owed are the calls that are due or under way, and the events that are not delivered.
+    Gives the seconds and the limit of the one that came closest to its limit, or passed it by most.
     """
     began, ((since,),) = time.monotonic(), cluster.sql("SELECT now()")
-    rows, events = cluster.sql(_OWED_CALLS), set(cluster.sql(_OWED_EVENTS))
-    calls = {(transaction_id,) for transaction_id, _, _ in rows}
+    limits = {(name,): _limit(doubled) for name, doubled in cluster.sql(_OWED_CALLS)}
+    limits |= dict.fromkeys([*cluster.sql(_OWED_EVENTS), "sweep"], _limit(doubled=False))
+    waiting, seconds = set(limits), {}
 
     def has_resumed():
-        calls.intersection_update(cluster.sql(_IDLE_SINCE.format(since)))
-        events.intersection_update(cluster.sql(_OWED_EVENTS))
-        return not (calls or events) and cluster._swept_at()[0][0] > since
+        idle = cluster.sql(_IDLE_SINCE.format(since)) + cluster.sql(_OWED_EVENTS)
+        idle += ["sweep"] if cluster.swept_at()[0][0] <= since else []
+        seconds.update(dict.fromkeys(waiting, time.monotonic() - began))
+        waiting.intersection_update(idle)
+        return not waiting
 
     with suppress(AssertionError):
         wait_for(has_resumed, PATIENCE_SECONDS)
-    # The calls of compensations and focused transactions have doubled timeouts.
-    factor = 2 if any(doubled and under_way for _, doubled, under_way in rows) else 1
-    return (
-        time.monotonic() - began,
-        factor * CALL_DEADLINE_SECONDS + SWEEP_SECONDS + WRITE_MARGIN.total_seconds(),
-    )
+    worst = max(limits, key=lambda owed: seconds[owed] - limits[owed])
+    return seconds[worst], limits[worst]
+
+
+def _limit(doubled):
+    return CALL_DEADLINE_SECONDS * (2 if doubled else 1) + SWEEP_SECONDS + WRITE_MARGIN.total_seconds()
 
 
 def judge(cluster, gateway):

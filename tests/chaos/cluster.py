@@ -54,14 +54,14 @@ class Cluster(System):
                 log.rename(log.with_name(f"{name}.{log.stat().st_ino}.log"))
             command = PARTS["beat" if name.startswith("beat") else name]
             self.spawn(name, [sys.executable, "-P", *(skewed if skew_seconds else ["-m"]), *command])
-        swept_at = self._swept_at()
+        swept_at = self.swept_at()
         for name in names:
             if name == "api":
                 wait_for(lambda: self._answers(f"{self.url}/readyz"), 120)
             elif name in WORKERS:
                 wait_for(lambda name=name: " ready." in self.log(name), 120)
             else:
-                wait_for(lambda: self._swept_at() != swept_at, 120)
+                wait_for(lambda: self.swept_at() != swept_at, 120)
 
     def stop(self, *names, how=signal.SIGTERM):
         self.signal(how, *names)
@@ -76,7 +76,7 @@ class Cluster(System):
     def sql(self, statement):
         return execute(self.database_url, statement)
 
-    def _swept_at(self):
+    def swept_at(self):
         return self.sql("SELECT at FROM payments_worker.heartbeats WHERE name = 'sweep'")
 
 
