@@ -122,8 +122,10 @@ class ProviderCalls:
     def _begin(self, moves: list[Change], lease: datetime, policy: ProviderPolicy) -> list[Job]:
         """Rule 7: take the locks and commit the intents. Only what was committed is sent."""
         core, ids = self._core, {change.transaction_id or "" for change in moves}
+        # No longer than the calls can take: should this worker die, its locks hold up the next one.
+        factor = max(_longest_factor(change, lease) for change in moves)
         try:
-            hold = core.locks.acquire(ids, (2 * policy.call_deadline + WRITE_MARGIN).total_seconds())
+            hold = core.locks.acquire(ids, (factor * policy.call_deadline + WRITE_MARGIN).total_seconds())
         except RedisUnavailable:
             # The gateway may be holding us off, and we cannot tell.
             self._put_back(dict.fromkeys(ids, lease))
@@ -196,6 +198,14 @@ def _timing(
         read_timeout.total_seconds() * factor,
         started + policy.call_deadline.total_seconds() * factor,
     )
+
+
+def _longest_factor(move: Change, until: datetime) -> int:
+    """A review that falls due may focus the transaction in the very decision that begins its call."""
+    transaction = move.payment.find(move.transaction_id or "") if move.payment else None
+    if transaction is None or schedule.is_due(transaction.progress.review_at, until):
+        return 2
+    return timeout_factor(transaction)
 
 
 def _summary(job: Job, change: Change) -> str:
