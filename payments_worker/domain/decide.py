@@ -89,7 +89,7 @@ def _cancel(decision: Decision, cancel: Cancel) -> None:
 def _redrive(decision: Decision, transaction: Transaction, redrive: Redrive) -> None:
     """Rule 12. An inquiry that is already due, or under way, is the one asked for."""
     decision.note(transaction, Action.REDRIVEN, redrive.reason, Source.OPERATOR, redrive.actor)
-    reversals.retry_refused(decision, transaction)
+    reversals.start_afresh(decision, transaction)
     if not decision.policy.of(transaction).has_inquiry:
         decision.reply(
             Outcome.NOTED, f"{transaction.provider} has no inquiry; a callback or settlement must tell"

@@ -14,15 +14,14 @@ from .policy import Mode
 # How often work that waits for a provider's mode to change looks again.
 MODE_POLL = timedelta(seconds=30)
 
+_TROUBLES = (CaseReason.PAID_TWICE, CaseReason.REVERSAL_IMPOSSIBLE, CaseReason.REVERSAL_UNCONFIRMED)
+
 
 def judge_success(decision: Decision, transaction: Transaction, *, late: bool) -> None:
     """Keep the success or commit its reversal, and tell the gateway which."""
     progress = transaction.progress
     if progress.reversal is ReversalReason.GIVE_UP and not progress.reversals_sent:
         _withdraw(decision, transaction, "it succeeded before we gave it up")
-    if progress.reversal and late:
-        # The reversal lay idle while we took the transaction for failed, so its time starts again.
-        _restart(decision, transaction)
     if progress.reversal is None and (reason := _reason_to_reverse(decision, transaction, late)):
         _commit(decision, transaction, reason)
     if progress.reversal:
@@ -68,10 +67,16 @@ def record_refusal(decision: Decision, transaction: Transaction, answer: Answer)
         progress.reversal_refused = True
 
 
-def retry_refused(decision: Decision, transaction: Transaction) -> None:
+def start_afresh(decision: Decision, transaction: Transaction) -> None:
+    """After a re-drive, or a success that we had taken for closed: a reversal gets a new try and new time."""
     progress = transaction.progress
-    if progress.reversal and transaction.state is State.SUCCESS:
-        _restart(decision, transaction)
+    if transaction.state is not State.SUCCESS:
+        return
+    # A person may have closed the earlier cases, and must hear of it if the trouble comes back.
+    progress.cases_raised = tuple(each for each in progress.cases_raised if each not in _TROUBLES)
+    if progress.reversal:
+        progress.reversal_refused = progress.reversal_accepted = False
+        progress.reversal_committed_at, progress.reversal_checks = decision.now, 0
 
 
 def keep_on_request(decision: Decision, transaction: Transaction) -> None:
@@ -129,13 +134,14 @@ def track(decision: Decision, transaction: Transaction) -> datetime | None:
     if _missed_deadline(decision, transaction):
         return None
     idle = progress.reverse_at is None and progress.extra_inquiry_at is None
-    if idle and decision.now < progress.reversal_committed_at + policy.lookup_horizon:
+    in_time = decision.now < progress.reversal_committed_at + policy.lookup_horizon
+    if idle and in_time:
         if progress.reversal_accepted or orphaned:
             _check_later(decision, transaction)
         else:
             progress.reverse_at = decision.now
-    if orphaned:
-        # What has left may still land, so we go on asking. Sending it again would be our own mistake.
+    if orphaned or not in_time:
+        # What has left may still land, but sending an orphan's reversal again would be our own mistake.
         progress.reverse_at = None
 
     overdue_at = progress.reversal_committed_at + policy.focus_after
@@ -195,16 +201,6 @@ def _commit(decision: Decision, transaction: Transaction, reason: ReversalReason
         return
     transaction.progress.reversal, transaction.progress.reversal_committed_at = reason, decision.now
     decision.note(transaction, Action.PLANNED, f"reversal ({reason})")
-
-
-def _restart(decision: Decision, transaction: Transaction) -> None:
-    progress = transaction.progress
-    progress.reversal_refused = progress.reversal_accepted = False
-    progress.reversal_committed_at, progress.reversal_checks = decision.now, 0
-    # A person may have closed the earlier case, and must hear of it if this try fails too.
-    progress.cases_raised = tuple(
-        each for each in progress.cases_raised if each != CaseReason.REVERSAL_UNCONFIRMED
-    )
 
 
 def _withdraw(decision: Decision, transaction: Transaction, reason: str) -> None:

@@ -198,6 +198,8 @@ def _close(
     if state is State.SUCCESS:
         if late:
             decision.open_case(transaction, CaseReason.LATE_SUCCESS, "It succeeded after we had said FAILED.")
+        if not was_open:
+            reversals.start_afresh(decision, transaction)
         reversals.judge_success(decision, transaction, late=late)
         return
     decision.announce(EventType.FAILED if state is State.FAILED else EventType.REVERSED, transaction)

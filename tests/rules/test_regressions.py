@@ -288,3 +288,33 @@ def test_the_late_end_of_a_send_starts_the_quiet_period_again(with_van_a):
     world.run(seconds=29)
 
     assert len(world.van_a.ledger.calls("t", "send")) == 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"), [("transfer", "reversal_impossible"), ("charge", "reversal_refused")]
+)
+def test_an_emergency_comes_back_when_the_resolution_that_closed_it_is_overruled(world, kind, reason):
+    world.script("t", reversals=("refused",), repeat_last=True)
+    world.seed("t", kind=kind)
+    world.report("t", kind=kind)
+    checkout.cancel(world.core, "t")
+    world.run(seconds=1)
+    operators.resolve(world.core, ["t"], State.REVERSED, "oncall", "the bank promised to send it back")
+    assert world.cases() == []
+
+    world.run(hours=2)
+
+    assert ("t", reason) in world.cases()
+
+
+def test_a_reversal_that_stands_in_for_an_inquiry_ends_at_the_horizon(with_van_a):
+    world = with_van_a(has_inquiry=False, lookup_horizon="1h")
+    world.script("t", reversals=("error",), repeat_last=True)
+    world.report("t")
+    call_back(world, "t", "SUCCESS")
+    checkout.cancel(world.core, "t")
+
+    world.run(days=1)
+
+    assert world.transaction("t").next_action_at is None
+    assert world.cases() == [("t", "reversal_unconfirmed")]

@@ -37,6 +37,7 @@ WHERE due_at IS NOT NULL GROUP BY 1, 2
 UNION ALL SELECT 'payments.events', '', min(greatest(due_at, leased_until)) FROM payments_worker.deliveries
 UNION ALL SELECT 'review', '', min(review_at) FROM payments_worker.work
 UNION ALL SELECT 'inbox', '', min(retry_at) FROM payments_worker.inbox"""
+_LEFT = "SELECT min(transaction_id) FROM payments_worker.work WHERE coalesce(due_at, review_at) IS NOT NULL"
 
 
 class Episode:
@@ -86,7 +87,7 @@ class Episode:
             if not any(times):
                 return
             self._move_on(min(filter(None, times)))
-        self.violate("once healed, the work comes to an end", "", due)
+        self.violate("once healed, the work comes to an end", self.query(_LEFT)[0][0] or "", due)
 
     def _build(self, database_url, redis_url):
         world = World(

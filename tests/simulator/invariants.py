@@ -98,7 +98,6 @@ def never_are_all_successes_reversed_by_mistake(record):
             by_policy = (sort.reverses_late and "failed" in told) or (
                 sort.gives_up and "succeeded" not in told
             )
-            # Once a reversal has left, an operator's mistake cannot be held against it.
             if not by_policy:
                 yield each.id
 
@@ -107,9 +106,9 @@ def never_are_all_successes_reversed_by_mistake(record):
 def a_late_success_is_reversed_or_has_a_case(record):
     for each in record.transactions:
         for before, after in pairwise(record.events_of(each)):
-            if (before.type, after.type) == ("failed", "succeeded") and SORTS[each.provider].reverses_late:
-                if not record.cases_ever() & _UNDONE_REVERSALS:
-                    yield each.id, "kept"
+            kept = (before.type, after.type) == ("failed", "succeeded")
+            if kept and SORTS[each.provider].reverses_late and not record.cases_ever() & _UNDONE_REVERSALS:
+                yield each.id, "kept"
             late = before.type == "failed" and after.state == "SUCCESS"
             if late and not record.cases_ever(each) & {"late_success"} and not record.story.resolved_wrongly:
                 yield each.id, "no case"
@@ -137,9 +136,9 @@ def what_can_be_found_out_is(record):
     for each in record.transactions:
         sort, truth = SORTS[each.provider], record.ledger(each).status(each.id)
         in_time = (each.reported_at - each.sent_at).total_seconds() < sort.horizon_seconds / 2
-        if each.state in OPEN and sort.has_inquiry and in_time and not each.progress.contested:
-            if truth != "NOT_FOUND" or each.kind == "charge":
-                yield each.id, truth
+        knowable = sort.has_inquiry and in_time and (truth != "NOT_FOUND" or each.kind == "charge")
+        if each.state in OPEN and knowable and not each.progress.contested:
+            yield each.id, truth
         if each.state not in OPEN and "focused" in record.open_cases(each):
             yield each.id, "its focused case stayed open"
 
@@ -193,9 +192,9 @@ def evidence_only_moves_up(record):
         changes = [line for line in record.history_of(each) if line.previous_state]
         for before, after in pairwise(changes):
             reopened = before.status == "NOT_FOUND" and after.state in OPEN
-            if ranks[after.state] < ranks[before.state] and not reopened:
-                if "operator" not in (before.source, after.source):
-                    yield each.id, before.state, after.state
+            excepted = reopened or "operator" in (before.source, after.source)
+            if ranks[after.state] < ranks[before.state] and not excepted:
+                yield each.id, before.state, after.state
 
 
 @promise
@@ -205,7 +204,6 @@ def intent_comes_before_money(record):
     )
     yield from Counter(move[:2] for move in record.story.moves) - intents
     for each in record.transactions:
-        # A frozen worker's call is not ours to pace.
         lines = [line for line in record.history_of(each) if line.action in ("intent", "evidence")]
         for before, after in pairwise(lines):
             unended = before.action == after.action == "intent"
@@ -284,9 +282,9 @@ def a_send_with_no_recorded_end_has_a_case(record):
         arrived = (
             each.origin in OURS and lines.count("intent") == 1 and record.ledger(each).executions(each.id)
         )
-        if lines.count("intent") > lines.count("evidence") and not arrived:
-            if "send_unrecorded" not in record.cases_ever(each):
-                yield each.id
+        unended = lines.count("intent") > lines.count("evidence")
+        if unended and not arrived and "send_unrecorded" not in record.cases_ever(each):
+            yield each.id
 
 
 @promise

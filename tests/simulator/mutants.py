@@ -192,8 +192,8 @@ MUTANTS = [
         (
             "a reversal is repeated",
             REVERSALS,
-            "if idle and decision.now <",
-            "if idle and not progress.reversals_sent and decision.now <",
+            "if idle and in_time:",
+            "if idle and not progress.reversals_sent:",
         ),
         (
             "a refused reversal has a case",
@@ -220,8 +220,8 @@ MUTANTS = [
         (
             "the provider honours keys",
             "domain/policy",
-            "        if self.idempotency_window is None:\n            return None\n",
-            "        if self.idempotency_window is None:\n            return transaction.sent_at + timedelta(days=1)\n",
+            "idempotency_window is None:\n            return None",
+            "idempotency_window is None:\n            return transaction.sent_at + timedelta(days=1)",
         ),
         (
             "the key is alive",
@@ -360,7 +360,8 @@ MUTANTS = [
             "a change is told once",
             TRANSITIONS,
             "    decision.outcome = Outcome.REPEATED\n",
-            "    decision.outcome = Outcome.REPEATED\n    if transaction.stands:\n        decision.announce(EventType.SUCCEEDED, transaction)\n",
+            "    decision.outcome = Outcome.REPEATED\n"
+            "    if transaction.stands:\n        decision.announce(EventType.SUCCEEDED, transaction)\n",
         ),
         (
             "a failed push is repeated",

@@ -52,7 +52,7 @@ def main():
     with TemporaryDirectory() as folder:
         snapshot = _copy(ROOT, Path(folder))
         # The tree as it is goes too: were it to fail, every mutant would look caught.
-        trials = [None, *chosen]
+        trials = [*chosen, None]
         shares = [trials[first :: options.processes] for first in range(min(options.processes, len(trials)))]
         with ProcessPoolExecutor(len(shares)) as pool:
             verdicts = sum(pool.map(_try_share, shares, [snapshot] * len(shares)), Counter())
