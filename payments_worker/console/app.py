@@ -1,7 +1,5 @@
 """Mounts the console on the API, with its headers and its error pages."""
 
-from http import HTTPStatus
-
 import structlog
 from fastapi import FastAPI, Request, Response
 from starlette.applications import Starlette
@@ -27,6 +25,8 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Opener-Policy": "same-origin",
 }
+
+_TITLES = {401: "Signed out", 403: "Not allowed", 404: "Not found", 500: "Something went wrong"}
 
 log = structlog.get_logger()
 
@@ -83,5 +83,7 @@ async def _error_page(request: Request, error: Exception) -> Response:
         case HTTPException():
             status, detail = error.status_code, "The console has no such page."
         case _:
-            status, detail = 500, "Something went wrong on our side. The API's log has the cause."
-    return render("error.html", status, title=HTTPStatus(status).phrase, detail=detail, **shared)
+            status, detail = 500, "The fault is on our side. The API's log has the cause."
+    return render(
+        "error.html", status, title=_TITLES.get(status, "That cannot be done"), detail=detail, **shared
+    )

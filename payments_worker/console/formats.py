@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from markupsafe import Markup
+
 ABSENT = "\N{EN DASH}"
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
@@ -16,6 +18,8 @@ def duration(length: timedelta | float | None) -> str:
     if length is None:
         return ABSENT
     seconds = abs(length.total_seconds() if isinstance(length, timedelta) else length)
+    if 0 < seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
     if seconds < 10:
         return f"{round(seconds, 1):g} s"
     index = next(index for index, (_, size) in enumerate(_UNITS) if seconds >= size)
@@ -30,8 +34,9 @@ def duration(length: timedelta | float | None) -> str:
 def age(moment: datetime, now: datetime) -> str:
     seconds = int((now - moment).total_seconds())
     if seconds == 0:
-        return "now"
-    return f"{duration(seconds)} ago" if seconds > 0 else f"in {duration(seconds)}"
+        return "just now"
+    length = duration(abs(seconds) if abs(seconds) < 60 else abs(seconds) // 60 * 60)
+    return f"{length} ago" if seconds > 0 else f"in {length}"
 
 
 def number(value: float | None) -> str:
@@ -46,6 +51,14 @@ def percent(share: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_code(text: str) -> Markup:
+    """The services mark commands with backticks, for the terminal."""
+    pieces = enumerate(text.split("`"))
+    return Markup().join(
+        Markup("<code>{}</code>").format(each) if index % 2 else each for index, each in pieces
+    )
 
 
 def words(name: str) -> str:

@@ -10,12 +10,11 @@ from limits.storage import MemoryStorage, RedisStorage
 from limits.strategies import FixedWindowRateLimiter
 from starlette.routing import Route
 
-from ..api.exchange import call
 from ..runtime.redis_link import KEY_PREFIX, RedisLink, RedisUnavailable
 from .links import ROOT, link, within_console
 from .rendering import render
 from .sessions import LIFETIME, ROLES
-from .visit import SESSION_COOKIE, Visit, action, read_own_form, see
+from .visit import SESSION_COOKIE, Visit, action, call, read_own_form, see
 
 TRIES = RateLimitItemPerMinute(20)
 

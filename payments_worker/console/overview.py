@@ -8,17 +8,12 @@ from pydantic import BaseModel
 from yarl import URL
 
 from ..domain.cases import EMERGENCIES
-from ..domain.model import TimeoutType
 from ..services import overview
 from ..services.checks import redis_answers
-from ..services.overview import Point
-from .charts import Chart, bars
-from .formats import utc
+from . import charts
 from .visit import Visit, page
 
 PERIODS = {"1h": timedelta(hours=1), "24h": timedelta(hours=24), "3d": timedelta(days=3)}
-
-_LABELS = 6
 
 
 class PeriodQuery(BaseModel):
@@ -34,26 +29,10 @@ def overview_page(visit: Visit) -> Response:
         emergencies=sum(count for reason, count in summary.cases.items() if reason in EMERGENCIES),
         period=period,
         periods=PERIODS,
-        charts=charts_of(overview.series(core, PERIODS[period])),
+        charts=charts.of_outcomes(overview.series(core, PERIODS[period])),
         redis_answers=redis_answers(core),
         flower_url=_flower_url(visit),
     )
-
-
-def charts_of(points: list[Point]) -> list[Chart]:
-    pattern = "%a %Hh" if points[-1].at - points[0].at > timedelta(days=2) else "%H:%M"
-    labels, every = [utc(each.at, pattern) for each in points], max(len(points) // _LABELS, 1)
-    by_type = {kind.value: [each.timeouts_by_type[kind] for each in points] for kind in TimeoutType}
-    resolved = {
-        "other": [max(each.resolved - each.phantom_successes, 0) for each in points],
-        "phantom successes": [each.phantom_successes for each in points],
-    }
-    recovery = {"p99, seconds": [each.recovery.p99_seconds or 0 for each in points]}
-    return [
-        bars("Timeouts", labels, by_type, every),
-        bars("Resolved", labels, resolved, every),
-        bars("Recovery time", labels, recovery, every),
-    ]
 
 
 def _flower_url(visit: Visit) -> str:

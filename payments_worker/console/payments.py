@@ -4,14 +4,16 @@ from fastapi import Response
 from pydantic import BaseModel
 
 from ..api.problems import Problem
-from ..domain.model import State
+from ..domain.model import State, Transaction
 from ..domain.payment_state import next_action
 from ..services import timeline, views
 from ..services.forms import Text
+from ..services.intake import BadInput
 from ..store import search
 from ..store.search import Filter
-from .filters import ROWS, Filters, TransactionPosition
+from .filters import Filters, TransactionPosition
 from .links import link
+from .paging import search_once
 from .visit import Visit, page, see
 
 
@@ -20,25 +22,18 @@ class PaymentQuery(BaseModel):
 
 
 def search_page(visit: Visit) -> Response:
-    filters, after = visit.read(Filters), visit.read(TransactionPosition).cursor
-    found = search.page(visit.core.database, filters.wanted(visit.core), after=after, most=ROWS)
-    if filters.q and filters == Filters(q=filters.q) and not after:
-        payment_ids = {each.payment_id for each in found.transactions}
-        if len(payment_ids) == 1 and not found.next:
-            return see(link("/payment", id=payment_ids.pop()))
-        if not payment_ids and _is_merchant(visit, filters.q):
-            return see(link("/search", merchant=filters.q))
-        # A payment that was cancelled before any report has no transaction.
-        if not payment_ids and views.find_payment(visit.core, filters.q):
-            return see(link("/payment", id=filters.q))
-    return visit.show(
-        "search.html",
-        filters=filters,
-        found=found,
-        is_first=after is None,
-        providers=list(visit.core.adapters),
-        states=list(State),
-    )
+    # The form has no field for these two, so they must not filter unseen.
+    filters, after = visit.read(Filters, queue=None, case=None), visit.read(TransactionPosition).cursor
+    shown = {"filters": filters, "providers": list(visit.core.adapters), "states": list(State)}
+    try:
+        found = search_once(visit.core.database, filters.wanted(visit.core), after)
+    except BadInput as error:
+        return visit.show("search.html", 422, error=str(error), **shown)
+    is_lookup = filters == Filters(q=filters.q) and not after and not found.next
+    if filters.q and is_lookup and (address := _shortcut(visit, filters.q, found.transactions)):
+        return see(address)
+    stopped_at = found.next.reported_at if found.next and not found.next.id else None
+    return visit.show("search.html", found=found, stopped_at=stopped_at, is_first=after is None, **shown)
 
 
 def payment_page(visit: Visit) -> Response:
@@ -49,8 +44,15 @@ def payment_page(visit: Visit) -> Response:
     return visit.show("payment.html", payment=payment, story=story, next_action=next_action(payment))
 
 
-def _is_merchant(visit: Visit, merchant: str) -> bool:
-    return bool(search.page(visit.core.database, Filter(merchant=merchant), most=1).transactions)
+def _shortcut(visit: Visit, reference: str, found: list[Transaction]) -> str | None:
+    """Where a reference leads, if it can mean only one thing."""
+    if payment_ids := {each.payment_id for each in found}:
+        return link("/payment", id=payment_ids.pop()) if len(payment_ids) == 1 else None
+    # A payment that was cancelled before any report has no transaction.
+    if views.find_payment(visit.core, reference):
+        return link("/payment", id=reference)
+    of_merchant = search.page(visit.core.database, Filter(merchant=reference), most=1)
+    return link("/search", merchant=reference) if of_merchant.transactions else None
 
 
 ROUTES = [page("/search", search_page), page("/payment", payment_page)]

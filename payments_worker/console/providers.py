@@ -10,9 +10,9 @@ from ..domain.policy import Mode
 from ..services import operators, overview
 from ..services.forms import Reason, Text
 from ..store import audit
-from .charts import bars
+from . import charts
 from .links import link
-from .overview import PERIODS, PeriodQuery, charts_of
+from .overview import PERIODS, PeriodQuery
 from .visit import Visit, action, page, see
 
 _ACTIONS_LISTED = 15
@@ -44,10 +44,8 @@ def provider_page(visit: Visit) -> Response:
     provider = next((each for each in summary.providers if each.name == query.name), None)
     if provider is None:
         raise Problem(404, "No provider of that name is configured, or has anything open.")
-    charts = charts_of(overview.series(core, PERIODS[query.period], provider.name))
-    if route := provider.route:
-        hours, counts = [f"{hour:02}" for hour in range(24)], {route.timezone: route.timeouts_by_hour}
-        charts.append(bars("Timeouts by hour of day, last 7 days", hours, counts, label_every=3))
+    points = overview.series(core, PERIODS[query.period], provider.name)
+    pattern = [charts.by_hour_of_day(provider.route)] if provider.route else []
     return visit.show(
         "provider.html",
         provider=provider,
@@ -55,7 +53,7 @@ def provider_page(visit: Visit) -> Response:
         alerts=[each for each in summary.alerts if each.provider == provider.name],
         period=query.period,
         periods=PERIODS,
-        charts=charts,
+        charts=[*charts.of_outcomes(points), *charts.of_calls(points), *pattern],
     )
 
 

@@ -3,6 +3,7 @@
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..domain.alerts import CASE_RULES
 from ..domain.money import format_money
 from ..domain.schedule import next_action_at
 from . import formats
@@ -18,6 +19,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals |= {
+    "CASE_RULES": CASE_RULES,
     "link": link,
     "money": format_money,
     "next_action_at": next_action_at,
@@ -32,6 +34,7 @@ _templates.filters |= {
         formats.number,
         formats.percent,
         formats.utc,
+        formats.with_code,
         formats.words,
     )
 }

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import QueryParams
 from starlette.routing import Route
 
-from ..api.exchange import call, core_of, read_body
+from ..api.exchange import core_of, in_time, read_body
 from ..api.problems import Problem
 from ..services.core import Core
 from ..settings.values import describe_errors
@@ -22,6 +23,12 @@ from .sessions import Session
 
 SESSION_COOKIE = "payments_worker_session"
 
+# Threads of our own, and few, so that no search or bulk action can crowd out the gateway's reports.
+_READERS = ThreadPoolExecutor(4, "console-page")
+_ACTORS = ThreadPoolExecutor(3, "console-action")
+
+A = TypeVar("A")
+T = TypeVar("T")
 FormT = TypeVar("FormT", bound=BaseModel)
 
 
@@ -41,8 +48,8 @@ class Visit:
         except ValidationError as error:
             raise Problem(422, describe_errors(error)) from None
 
-    def show(self, template: str, **values: object) -> Response:
-        return render(template, session=self.session, now=self.core.clock.now(), **values)
+    def show(self, template: str, status: int = 200, /, **values: object) -> Response:
+        return render(template, status, session=self.session, now=self.core.clock.now(), **values)
 
 
 Handler = Callable[[Visit], Response]
@@ -68,9 +75,14 @@ def action(path: str, handler: Handler, *, viewers_too: bool = False) -> Route:
         if not (session.may_act or viewers_too):
             raise Problem(403, "A viewer can look but not act. Sign in with an operator's token.")
         # No deadline here: giving up would not stop the work, only hide its result.
-        return await asyncio.to_thread(handler, Visit(request, core_of(request), session, form))
+        visit = Visit(request, core_of(request), session, form)
+        return await asyncio.wrap_future(_ACTORS.submit(handler, visit))
 
     return Route(path, endpoint, methods=["POST"])
+
+
+async def call(work: Callable[[A], T], argument: A) -> T:
+    return await in_time(asyncio.wrap_future(_READERS.submit(work, argument)))
 
 
 async def read_own_form(request: Request, csrf: str) -> QueryParams:
