@@ -9,6 +9,7 @@ from ..launcher.supervision import GRACE_SECONDS
 from ..settings import Settings, load_settings
 from ..settings.embedded import announced, embedded_home
 from ..settings.root import DEFAULT_CONFIG, config_path
+from ..telemetry.logs import configure_logs
 
 
 @click.command()
@@ -34,6 +35,7 @@ def up(embedded: bool, data_dir: Path | None, workers: int, flower: bool) -> Non
         if embedded:
             settings = stack.enter_context(_on_embedded_servers(settings, data_dir))
         supervisor = stack.enter_context(system.running(settings, workers, flower, sys.stderr.buffer))
+        configure_logs(settings.log_level)
         stack.callback(click.echo, f"Stopping. Calls under way get up to {GRACE_SECONDS} s.")
         silent = system.wait_until_ready(supervisor, settings, flower)
         _greet(settings, system.web_addresses(settings, flower), silent)

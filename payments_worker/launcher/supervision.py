@@ -27,6 +27,7 @@ GRACE_SECONDS = 30
 _STEADY_SECONDS = 10
 # Only we can open the socket, but supervisord logs an alarm unless it has a login too.
 _LOGIN = "payments-worker"
+_ERRORS = "errors"
 
 
 class Supervisor:
@@ -41,7 +42,8 @@ class Supervisor:
             for pid in self.pids.values():
                 with suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGTERM)
-            raise self._failure("supervisord", "has stopped")
+            errors = self._socket.with_name(_ERRORS).read_text(errors="replace")
+            raise LaunchError(f"supervisord ended with status {self._process.returncode}.\n{errors}".strip())
         for part in self._parts():
             self.pids.pop(part["name"], None)
             if part["pid"]:
@@ -83,8 +85,8 @@ def supervised(commands: Mapping[str, list[str]], output: BinaryIO) -> Iterator[
             [sys.executable, "-P", "-m", "supervisor.supervisord", "-c", str(config)],
             stdin=subprocess.DEVNULL,
             stdout=relays["supervisord"].descriptor,
-            # It complains here when its logs have no reader, and would die of a second broken pipe.
-            stderr=subprocess.DEVNULL,
+            # Not a pipe: it complains here when its logs have no reader, and a second failure would end it.
+            stderr=stack.enter_context((directory / _ERRORS).open("wb")),
             pass_fds=[relay.descriptor for relay in relays.values()],
             start_new_session=True,
         )
@@ -101,7 +103,8 @@ def _write_config(
         "supervisord": {
             "nodaemon": True,
             "loglevel": "warn",
-            "user": os.geteuid(),
+            # Run as root, it logs an alarm unless root is named.
+            **({"user": "root"} if os.geteuid() == 0 else {}),
             "logfile": os.devnull,
             "logfile_maxbytes": 0,
             "pidfile": path.with_suffix(".pid"),

@@ -151,7 +151,7 @@ def test_reports_are_accepted_while_redis_is_down_and_resolved_when_it_is_back(s
 
 
 def test_sigterm_lets_a_resend_finish_and_hands_inquiries_back(system, sandbox):
-    provider = config.provider(sandbox.url, idempotency_window="24h", read_timeout="10m")
+    provider = config.provider(sandbox.url, idempotency_window="24h", read_timeout="4m")
     system.configure(providers={"van_a": provider}).start("api", "worker")
     sandbox.script("resent", sends=["slow"], slow_seconds=4)
     sandbox.seed("asked", 4990, "EUR", script={"inquiries": ["reply_lost"]})
@@ -159,8 +159,12 @@ def test_sigterm_lets_a_resend_finish_and_hands_inquiries_back(system, sandbox):
     system.report("resent", timeout_type="connection", request={"card_token": "tok_1"})
     wait_for(lambda: sandbox.calls("resent", "send") and sandbox.calls("asked"), PATIENCE)
 
+    with redis.Redis.from_url(system.redis_url) as client:
+        # After a kill, the lock would hold up the next worker for one call deadline, not two.
+        assert client.ttl("lock:txn:resent") <= 3 + 240 + 5
+
     assert system.kill("worker", signal.SIGTERM) == 0
 
     assert system.transaction("resent")["state"] == "SUCCESS"
-    # Left alone, the inquiry's lease would last for ten minutes.
+    # Left alone, the inquiry's lease would last for four minutes.
     system.start("worker", "beat").wait_for_state("asked", "SUCCESS", PATIENCE)

@@ -21,6 +21,9 @@ _OWED = f"""payments_worker.work JOIN payments_worker.transactions ON id = trans
 _OWED_CALLS = f"SELECT id, focused OR origin = 'compensation' FROM {_OWED}"
 _IDLE_SINCE = f"""SELECT id FROM {_OWED} AND NOT EXISTS (SELECT FROM payments_worker.history
     WHERE (payment_id, transaction_id) = (work.payment_id, work.transaction_id) AND at > '{{}}')"""
+# An inquiry enters the history when it ends, but the work had resumed when it began.
+_FIRST_MOVES = """SELECT transaction_id, min(at - coalesce(duration_ms, 0) * interval '1 millisecond')
+    FROM payments_worker.history WHERE at > '{}' GROUP BY 1"""
 _OWED_EVENTS = "SELECT payment_id, next_sequence FROM payments_worker.deliveries"
 _UNFINISHED = """SELECT (SELECT count(*) FROM payments_worker.work WHERE due_at IS NOT NULL)
     + (SELECT count(*) FROM payments_worker.deliveries)"""
@@ -45,6 +48,9 @@ def time_to_resume(cluster):
 
     with suppress(AssertionError):
         wait_for(has_resumed, PATIENCE_SECONDS)
+    for name, at in cluster.sql(_FIRST_MOVES.format(since)):
+        if (name,) in seconds:
+            seconds[name,] = min(seconds[name,], (at - since).total_seconds())
     worst = max(limits, key=lambda owed: seconds[owed] - limits[owed])
     return seconds[worst], limits[worst]
 
