@@ -36,6 +36,12 @@ CREATE TEMPORARY TABLE report (
 ) ON COMMIT DROP;
 CREATE TEMPORARY TABLE ledger (LIKE report) ON COMMIT DROP"""
 
+# Some systems save accents and Hangul in pieces. An id that matches as it is written stays as it is.
+_COMPOSE_IDS = """
+UPDATE report SET transaction_id = normalize(transaction_id)
+WHERE CASE WHEN octet_length(transaction_id) = length(transaction_id) OR transaction_id IS NORMALIZED
+    THEN false ELSE (SELECT 1 FROM payments_worker.transactions WHERE id = transaction_id) IS NULL END"""
+
 # A row that agrees with a success, alone and with no other history, needs only to be remembered.
 _FIND_OURS = """
 ANALYZE report (transaction_id);
@@ -119,6 +125,7 @@ class Staging:
 
     def find_ours(self) -> None:
         """From here on, another import for the same provider waits for this one."""
+        self.execute(_COMPOSE_IDS)
         self.execute(_FIND_OURS, reasons=list(map(str, CASE_REASONS)))
 
     def first_unknown_status(self, *, everywhere: bool) -> tuple[int, str | None] | None:

@@ -1,6 +1,7 @@
 import csv
 import re
 import tomllib
+import unicodedata
 from decimal import Decimal
 from pathlib import Path
 
@@ -32,6 +33,7 @@ def test_a_file_as_finance_saves_it_gives_the_clean_files_result(desk):
     write_xlsx(workbook, list(rows[0]), [each | {"amount": Decimal(each["amount"])} for each in rows])
     text = re.sub(r"2026-03-(\d\d)", r"\1/03/2026", (SAMPLES / "march.csv").read_text("utf-8"))
     text = text.translate(str.maketrans(",.", ";,")).replace("1234,", "1.234,").replace("SUCCESS", "Settled")
+    text = unicodedata.normalize("NFD", text)
     european.write_text(text.replace("transaction_id", "Transaction ID") + "\nTotal;9,99;;;\n", "utf-16")
 
     results = [desk.read(path, "--dry-run") for path in (SAMPLES / "march.csv", workbook, european)]
@@ -59,6 +61,7 @@ def test_a_fault_in_the_last_row_changes_nothing_and_says_what_to_do(desk):
         assert "line 3" in result.stderr
         assert advice in result.stderr
 
+    assert "no row has a transaction_id" in desk.invoke(desk.file(row(""))).stderr
     assert desk.invoke(desk.directory / "absent.csv").exit_code == 1
     assert desk.invoke(desk.file(row("t")), provider="nobody").exit_code == 1
     assert desk.records() == before

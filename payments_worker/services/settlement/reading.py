@@ -47,6 +47,7 @@ class FileReport:
         return period(self._days_with_successes)
 
     def rows(self, progress: Callable[[int, int], None]) -> Iterator[Staged]:
+        has_ids, first_without_id = False, None
         for line, cells in self._table.rows():
             key, amount, credit, debit, currency, status, kind, when, zone, row_id, refund_id, provider = (
                 cells
@@ -60,6 +61,10 @@ class FileReport:
                 continue
             self.count += 1
             effect = self._effect(status, kind)
+            if key:
+                has_ids = True
+            elif effect is Effect.SUCCESS:
+                first_without_id = first_without_id or line
             if not key or (effect is Effect.IGNORE and not self._ledger_of):
                 continue
             if len(key) > ID_LENGTH_MAX:
@@ -79,6 +84,9 @@ class FileReport:
             yield line, key, effect, amount_minor, currency, day, own_id, False
             if refund_id and refund_id != key and not is_success and refund_id.isprintable():
                 yield line, refund_id, effect, amount_minor, currency, day, own_id, True
+        if first_without_id and not has_ids:
+            problem = "no row has a transaction_id; name the column with our reference under `columns`"
+            raise FileError(problem, first_without_id)
 
     def _read_effect(self, status: str, kind: str) -> Effect:
         by_status = self._words.get(header_key(status), Effect.UNKNOWN)
