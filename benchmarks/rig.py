@@ -2,6 +2,7 @@
 
 import random
 import resource
+import subprocess
 import sys
 import time
 import tomllib
@@ -30,6 +31,20 @@ DEFAULT_SCHEDULE = {
     "focused_delays": ["5m", "15m", "1h", "6h"],
     "sweep_every": "5s",
 }
+
+# Linux counts the parent's size into a child's peak memory, so a small process stands between.
+METER = """
+import resource, subprocess, sys, time
+began = time.monotonic()
+status = subprocess.call(sys.argv[1:])
+print(time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+sys.exit(status)
+"""
+
+
+def expect(found, wanted, what):
+    if found != wanted:
+        raise RuntimeError(f"{what}: wanted {wanted!r}, found {found!r}")
 
 
 def transaction_ids(count, *, mixed=False, prefix="t"):
@@ -60,6 +75,22 @@ class Rig(System):
 
     def sql(self, statement):
         return execute(self.database_url, statement)
+
+    def count(self, rows):
+        return self.sql(f"SELECT count(*) FROM payments_worker.{rows}")[0][0]
+
+    def command(self, *arguments):
+        """Runs `payments-worker`, which must succeed. Gives its output, seconds and peak megabytes."""
+        done = subprocess.run(
+            [sys.executable, "-c", METER, "payments-worker", *map(str, arguments)],
+            env=self.environment,
+            cwd=self.directory,
+            capture_output=True,
+            text=True,
+        )
+        expect(done.returncode, 0, f"{done.stdout[-1000:]}{done.stderr[-1000:]}exit status")
+        seconds, kibibytes = map(float, done.stderr.split()[-2:])
+        return done.stdout, seconds, kibibytes * 1024 / 1e6
 
     @contextmanager
     def counter(self):
