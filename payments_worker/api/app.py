@@ -15,6 +15,7 @@ from ..services.evidence import receive
 from ..services.intake import report_timeouts
 from . import evidence, feeds, monitoring, payments, probes, timeouts
 from .access import TokenBook
+from .connection import LimitedConnection
 from .openapi import add_schemas
 from .problems import answer_errors_as_problems
 
@@ -36,6 +37,7 @@ def create_app(core: Core) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
     )
     app.state.core = core
     app.state.tokens = TokenBook(core.settings.tokens)
@@ -58,6 +60,7 @@ def serve(app: FastAPI, host: str, port: int) -> None:
         log_config=None,
         access_log=False,
         server_header=False,
+        http=LimitedConnection,
         ws="none",
         # Longer than a load balancer's usual 60 s, so that it never writes to a connection we are closing.
         timeout_keep_alive=75,

@@ -1,7 +1,6 @@
 """Evidence that is brought to us: providers' callbacks, and what the gateway learned itself."""
 
 import asyncio
-from typing import Any
 
 import structlog
 from fastapi import APIRouter, Request, Response
@@ -16,13 +15,13 @@ from ..runtime.batcher import Batcher
 from ..services.callbacks import read_callback
 from ..services.changes import Change
 from ..services.checkout import gateway_evidence
-from ..services.forms import EvidenceForm
+from ..services.forms import BATCH_MAX, EvidenceForm
 from .access import Gateway
 from .exchange import core_of, in_time, read_body, read_form, reply
-from .openapi import described
+from .openapi import described, raw_content
 from .problems import Problem
 
-# For each provider and API process.
+# For each provider and API process. A callback counts once for each answer in it.
 CALLBACK_RATE_MAX = RateLimitItemPerSecond(2000)
 
 router = APIRouter(prefix="/v1", tags=["evidence"])
@@ -37,7 +36,14 @@ class EvidenceResult(Struct):
     payment_state: PaymentState | None = None
 
 
-@router.post("/callbacks/{provider}", **described({200: Any}, 400, 401, 404, 413, 429, token=False))
+@router.post(
+    "/callbacks/{provider}",
+    response_class=Response,
+    openapi_extra={
+        "requestBody": {"description": "In the provider's format.", "content": raw_content("*/*")}
+    },
+    **described({200: "*/*"}, 400, 401, 404, 408, 413, 429, 503, token=False),
+)
 async def callback(request: Request, provider: str) -> Response:
     """A provider's callback. It is acknowledged only once it is stored."""
     core = core_of(request)
@@ -50,8 +56,10 @@ async def callback(request: Request, provider: str) -> Response:
         raise Problem(401, "The signature is missing or wrong.") from None
     except UnreadableCallback as error:
         raise Problem(400, f"The callback cannot be read: {error}") from None
+    if len(evidence) > BATCH_MAX:
+        raise Problem(413, f"A callback holds at most {BATCH_MAX} items; this one has {len(evidence)}.")
     # After the signature, so that strangers cannot use up a signing provider's rate.
-    if not request.app.state.limiter.hit(CALLBACK_RATE_MAX, "callback", provider):
+    if not request.app.state.limiter.hit(CALLBACK_RATE_MAX, "callback", provider, cost=len(evidence) or 1):
         raise Problem(429, f"More than {CALLBACK_RATE_MAX.amount} callbacks a second.", {"Retry-After": "1"})
     await _store(request, evidence)
     return Response(read.acknowledgement, media_type=read.acknowledgement_type)

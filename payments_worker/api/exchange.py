@@ -19,6 +19,8 @@ BODY_BYTES_MAX = 1024 * 1024
 BATCH_BYTES_MAX = 16 * BODY_BYTES_MAX
 # A frozen database gives no error, so the caller is told after this long.
 _WAIT_SECONDS = 5
+# A large batch that was cut off would be sent again, and cut off again.
+_WAIT_SECONDS_PER_MIB = 2
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -45,8 +47,11 @@ async def read_body(request: Request, bytes_max: int = BODY_BYTES_MAX) -> bytes:
     return bytes(body)
 
 
-async def read_json(request: Request, bytes_max: int = BODY_BYTES_MAX) -> Any:
-    body = await read_body(request, bytes_max)
+async def read_json(request: Request) -> Any:
+    return parse_json(await read_body(request))
+
+
+def parse_json(body: bytes) -> Any:
     try:
         return json.loads(body)
     except ValueError as error:
@@ -62,12 +67,13 @@ async def read_form(request: Request, form: type[FormT]) -> FormT:
         raise Problem(422, describe_errors(error)) from None
 
 
-async def in_time(work: Awaitable[T]) -> T:
+async def in_time(work: Awaitable[T], body_bytes: int = 0) -> T:
+    seconds = _WAIT_SECONDS + body_bytes * _WAIT_SECONDS_PER_MIB // 2**20
     try:
-        async with asyncio.timeout(_WAIT_SECONDS):
+        async with asyncio.timeout(seconds):
             return await work
     except TimeoutError:
-        raise DatabaseUnavailable(f"no answer within {_WAIT_SECONDS} s") from None
+        raise DatabaseUnavailable(f"no answer within {seconds} s") from None
 
 
 async def call(service: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:

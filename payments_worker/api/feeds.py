@@ -31,7 +31,7 @@ class CasePage(Struct):
     next: str | None
 
 
-@router.get("/events", **described({200: EventPage}))
+@router.get("/events", **described({200: EventPage}, 422))
 async def event_feed(request: Request, _: AnyRole, after: Cursor = "", limit: Limit = PAGE_MAX) -> Response:
     """Following `next` never skips an event."""
     position = int(after or 0)
@@ -41,7 +41,7 @@ async def event_feed(request: Request, _: AnyRole, after: Cursor = "", limit: Li
     )
 
 
-@router.get("/cases", **described({200: CasePage}))
+@router.get("/cases", **described({200: CasePage}, 422))
 async def open_cases(
     request: Request,
     _: AnyRole,

@@ -72,11 +72,7 @@ async def add_call_count(request: Request, _: Gateway) -> Response:
     return reply(CallCount(form.provider, form.calls), 202)
 
 
-_SCRAPE = described({200: str})
-_SCRAPE["responses"][200]["content"] = {"text/plain": {"schema": {"type": "string"}}}
-
-
-@router.get("/metrics", response_class=Response, **_SCRAPE)
+@router.get("/metrics", response_class=Response, **described({200: "text/plain"}))
 async def metrics(request: Request, _: AnyRole) -> Response:
     """For Prometheus. Every API process serves the same values, so scrape one address."""
     text = await call(lambda: generate_latest(Scrape(core_of(request))))

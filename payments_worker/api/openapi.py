@@ -20,10 +20,20 @@ def described(
     items_max: int | None = None,
     token: bool = True,
 ) -> dict[str, Any]:
-    """Options for a route: its replies by status, the problems particular to it, and its body."""
-    statuses = {*problems, 422, 503, *((401, 403) if token else ()), *((413,) if body else ())}
-    responses = {status: _response(status, kind, "application/json") for status, kind in replies.items()}
-    responses |= {status: _response(status, ProblemDocument, MEDIA_TYPE) for status in sorted(statuses)}
+    """Options for a route: its replies by status, the problems particular to it, and its body.
+
+    A reply is a type, or the media type of one that is not JSON.
+    """
+    statuses = {*problems, *((401, 503) if token else ()), *((403, 408, 413, 422) if body else ())}
+    kinds = dict.fromkeys(sorted(statuses), ProblemDocument) | replies
+    responses: dict[int | str, Any] = {
+        status: {"description": HTTPStatus(status).phrase, "content": _content(status, kinds[status])}
+        for status in sorted(kinds)
+    }
+    responses["default"] = {
+        "description": "400 for broken HTTP, 431 for oversize headers, 500 for a fault of ours.",
+        "content": _content(500, ProblemDocument),
+    }
     options: dict[str, Any] = {"status_code": next(iter(replies)), "responses": responses}
     if body:
         schema = body.model_json_schema(ref_template=_REFERENCE + "{model}")
@@ -46,7 +56,13 @@ def add_schemas(app: FastAPI) -> None:
     app.openapi = with_schemas  # type: ignore[method-assign]
 
 
-def _response(status: int, kind: Any, media_type: str) -> dict[str, Any]:
+def raw_content(media_type: str) -> dict[str, Any]:
+    return {media_type: {"schema": {}}}
+
+
+def _content(status: int, kind: Any) -> dict[str, Any]:
+    if isinstance(kind, str):
+        return raw_content(kind)
     (schema,), components = msgspec.json.schema_components([kind], ref_template=_REFERENCE + "{name}")
     _schemas.update(components)
-    return {"description": HTTPStatus(status).phrase, "content": {media_type: {"schema": schema}}}
+    return {MEDIA_TYPE if status >= 400 else "application/json": {"schema": schema}}

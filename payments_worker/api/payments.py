@@ -6,7 +6,7 @@ from fastapi import APIRouter, Header, Request, Response
 from msgspec import Struct
 
 from ..domain.decision import Outcome
-from ..domain.model import State, Transaction
+from ..domain.model import PaymentState, State, Transaction
 from ..domain.payment_state import next_action
 from ..domain.policy import ProviderPolicy
 from ..services import checkout, views
@@ -15,7 +15,7 @@ from ..services.views import PaymentView, TransactionDetail
 from .access import AnyRole, Gateway, GatewayOrOperator
 from .exchange import call, core_of, read_form, reply
 from .openapi import described
-from .problems import Problem
+from .problems import Problem, ProblemDocument
 
 router = APIRouter(prefix="/v1", tags=["payments"])
 
@@ -39,7 +39,15 @@ class Attempt(Struct):
     state: State
 
 
-@router.post("/payments/{payment_id:path}/attempts", **described({201: Attempt}, 404, 409, body=AttemptForm))
+class RefusedAttempt(ProblemDocument):
+    state: PaymentState
+    next_action: str
+
+
+@router.post(
+    "/payments/{payment_id:path}/attempts",
+    **described({201: Attempt, 409: RefusedAttempt}, 404, body=AttemptForm),
+)
 async def open_attempt(
     request: Request,
     payment_id: Reference,
@@ -60,7 +68,7 @@ async def open_attempt(
     return reply(Attempt(*names, timeouts, payment_id, attempt.attempt, attempt.state), 201)
 
 
-@router.post("/payments/{payment_id:path}/cancel", **described({200: PaymentView}, 404))
+@router.post("/payments/{payment_id:path}/cancel", **described({200: PaymentView}, 403, 404, 422))
 async def cancel(request: Request, payment_id: Reference, caller: GatewayOrOperator) -> Response:
     """No more resends or attempts, and any success is reversed. Accepted before a report."""
     actor = caller.name if caller.role == "operator" else None
@@ -70,7 +78,7 @@ async def cancel(request: Request, payment_id: Reference, caller: GatewayOrOpera
     return reply(views.payment_view(change.decision.payment))
 
 
-@router.get("/payments/{payment_id:path}", **described({200: PaymentView}, 404))
+@router.get("/payments/{payment_id:path}", **described({200: PaymentView}, 404, 422))
 async def payment(request: Request, payment_id: Reference, _: AnyRole) -> Response:
     found = await call(views.find_payment, core_of(request), payment_id)
     if found is None:
@@ -78,7 +86,7 @@ async def payment(request: Request, payment_id: Reference, _: AnyRole) -> Respon
     return reply(views.payment_view(found))
 
 
-@router.get("/transactions/{transaction_id:path}", **described({200: TransactionDetail}, 404))
+@router.get("/transactions/{transaction_id:path}", **described({200: TransactionDetail}, 404, 422))
 async def transaction(request: Request, transaction_id: Reference, _: AnyRole) -> Response:
     found = await call(views.find_transaction, core_of(request), transaction_id)
     if found is None:

@@ -15,7 +15,7 @@ async def alive() -> Response:
     return reply({"status": "ok"})
 
 
-@router.get("/readyz", **described({200: dict[str, str]}, token=False))
+@router.get("/readyz", **described({200: dict[str, str]}, 503, token=False))
 async def ready(request: Request) -> Response:
     """Reports can be committed. That does not need Redis, so its state is only shown."""
     core = core_of(request)

@@ -9,7 +9,7 @@ from ..domain.model import State
 from ..services.forms import BATCH_MAX, ReportForm
 from ..services.intake import Receipt, Verdict, report_timeouts
 from .access import Gateway
-from .exchange import BATCH_BYTES_MAX, call, core_of, in_time, read_json, reply
+from .exchange import BATCH_BYTES_MAX, core_of, in_time, parse_json, read_body, read_json, reply
 from .openapi import described
 from .problems import Problem
 
@@ -50,14 +50,14 @@ async def report_timeout(request: Request, _: Gateway) -> Response:
 @router.post("/batch", **described({200: BatchResult}, body=ReportForm, items_max=BATCH_MAX))
 async def report_batch(request: Request, _: Gateway) -> Response:
     """Hand over many. Each gets a result, in order, and a bad one stops no other."""
-    reports = await read_json(request, BATCH_BYTES_MAX)
+    body = await read_body(request, BATCH_BYTES_MAX)
+    reports = parse_json(body)
     if not isinstance(reports, list):
         raise Problem(422, "The body must be a JSON array of reports.")
     if len(reports) > BATCH_MAX:
         raise Problem(413, f"A batch holds at most {BATCH_MAX} reports; this one has {len(reports)}.")
-    return reply(
-        BatchResult([_result(each) for each in await call(report_timeouts, core_of(request), reports)])
-    )
+    receipts = await in_time(asyncio.to_thread(report_timeouts, core_of(request), reports), len(body))
+    return reply(BatchResult([_result(each) for each in receipts]))
 
 
 def _result(receipt: Receipt) -> ReportResult:

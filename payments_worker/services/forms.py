@@ -1,11 +1,20 @@
 """What the gateway may send us, and the limits on it."""
 
+import json
 import re
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Annotated, Any, Literal
 
-import msgspec
-from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+)
 
 from ..domain.model import DeclineClass, Kind, TimeoutType
 from ..domain.money import AMOUNT_MINOR_MAX, EXPONENTS
@@ -19,6 +28,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 _LATEST = datetime(3000, 1, 1, tzinfo=UTC)
+_as_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=str).encode
 
 
 def is_storable(text: str) -> bool:
@@ -58,33 +68,35 @@ def _instant(moment: datetime) -> datetime:
 
 
 def _json_object(value: dict[str, Any]) -> dict[str, Any]:
+    """Checked as text where possible: a full batch can hold millions of values."""
     level: list[Any] = [value]
-    for _ in range(NESTING_MAX + 1):
-        if any(isinstance(each, str) and not is_storable(each) for each in level):
-            raise ValueError("must hold no NUL and no lone surrogate")
-        if any(isinstance(each, float) and each - each != 0 for each in level):
-            raise ValueError("must hold no NaN or Infinity")
-        level = [inner for each in level for inner in _children(each)]
-        if not level:
+    for _ in range(NESTING_MAX):
+        inside = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        if not (level := [each for each in inside if isinstance(each, (dict, list))]):
             break
     else:
         raise ValueError(f"is nested deeper than {NESTING_MAX} levels")
-    if len(msgspec.json.encode(value)) > OBJECT_BYTES_MAX:
+    try:
+        text = _as_json(value)
+    except ValueError:
+        raise ValueError("must hold no NaN or Infinity") from None
+    if not is_storable(text) or "\\u0000" in text.replace("\\\\", ""):
+        raise ValueError("must hold no NUL and no lone surrogate")
+    if len(text.encode()) > OBJECT_BYTES_MAX:
         raise ValueError(f"is larger than {OBJECT_BYTES_MAX} bytes")
     return value
-
-
-def _children(value: object) -> list[Any]:
-    if isinstance(value, dict):
-        return [*value, *value.values()]
-    return value if isinstance(value, list) else []
 
 
 def _integer_as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-_Bounded = Annotated[str, Field(min_length=1, max_length=ID_LENGTH_MAX), BeforeValidator(_integer_as_text)]
+_Bounded = Annotated[
+    str,
+    Field(min_length=1, max_length=ID_LENGTH_MAX),
+    BeforeValidator(_integer_as_text),
+    WithJsonSchema({"type": ["string", "integer"], "minLength": 1, "maxLength": ID_LENGTH_MAX}),
+]
 Reference = Annotated[_Bounded, AfterValidator(_reference)]
 Text = Annotated[_Bounded, AfterValidator(_one_line)]
 Reason = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(_one_line)]
