@@ -15,7 +15,7 @@ from .schedule import Schedule
 from .settlement import Settlement
 from .values import Duration, Listed, PositiveDuration, Secrets, WebAddress
 
-_RATE = re.compile(r"([1-9]\d*)\s*/\s*(s|m|h)")
+_RATE = re.compile(r"([1-9]\d{0,8})\s*/\s*(s|m|h)")
 
 
 class ProviderSettings(Connection):
