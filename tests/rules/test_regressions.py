@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import redis_lock
 
 from payments_worker.domain.evidence import Answer, Evidence, Status
 from payments_worker.domain.model import Source, State
@@ -318,3 +319,50 @@ def test_a_reversal_that_stands_in_for_an_inquiry_ends_at_the_horizon(with_van_a
 
     assert world.transaction("t").next_action_at is None
     assert world.cases() == [("t", "reversal_unconfirmed")]
+
+
+# The rest hold clauses that the simulator meets too seldom to catch their mutations.
+
+
+def test_the_answer_closes_the_focused_case_and_no_other(world):
+    world.script("t", inquiries=("error",), repeat_last=True)
+    world.report("t")
+    wrong = Answer(Status.SUCCESS, amount_minor=1, currency="EUR")
+    evidence.receive(world.core, [Evidence("t", Source.CALLBACK, wrong)])
+    world.run(minutes=11)
+
+    call_back(world, "t", "SUCCESS")
+
+    assert world.cases() == [("t", "amount_mismatch")]
+
+
+def test_a_send_under_way_holds_off_other_calls_though_its_lock_has_vanished(with_van_a):
+    world = with_van_a(idempotency_window="24h")
+    world.report("t", request=REQUEST, timeout_type="connection")
+    world.claim()
+    world.core.redis.client.flushall()
+
+    world.run(seconds=20)
+
+    assert world.van_a.ledger.calls("t") == []
+
+
+def test_a_lock_taken_just_after_the_claim_stops_the_send(with_van_a, monkeypatch):
+    world = with_van_a(idempotency_window="24h")
+    world.report("t", request=REQUEST, timeout_type="connection")
+    monkeypatch.setattr(world.core.locks, "taken", lambda ids: frozenset())
+
+    with redis_lock.Lock(world.core.redis.client, "txn:t"):
+        assert world.claim()[1] == []
+
+
+def test_a_compensation_never_goes_back_to_a_provider_that_was_tried(make_world):
+    providers = {"van_a": {"compensate_with": ["van_b"]}, "van_b": {"compensate_with": ["van_a"]}}
+    world = make_world(providers=providers, attempts={"budget": 5})
+    world.seed("t", status="FAILED", code="91")
+    world.script("t:2", "van_b", decline="91")
+    world.report("t", alternate_requests={"van_a": REQUEST, "van_b": REQUEST})
+
+    world.run(minutes=1)
+
+    assert (world.state("t:2"), world.transaction("t:3")) == ("FAILED", None)

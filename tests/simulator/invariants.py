@@ -87,6 +87,80 @@ def no_failure_is_announced_without_grounds(record):
 
 
 @promise
+def not_found_needs_time(record):
+    for each in record.transactions:
+        lines = record.history_of(each)
+        for index, line in enumerate(lines):
+            if line.status != "NOT_FOUND" or not line.previous_state:
+                continue
+            earlier, sort = lines[:index], SORTS[each.provider]
+            asked = [one.status for one in earlier if one.source == "inquiry"]
+            sends = Counter(one.action for one in earlier if one.source in SENDS)
+            broken = {
+                "twice in a row": asked[-1:] != ["NOT_FOUND"],
+                "within the horizon": line.at >= each.sent_at.timestamp() + sort.horizon_seconds,
+                "never acknowledged": any(_acknowledges(one) for one in earlier),
+                "every send ended": each.kind != "charge" and sends["intent"] > sends["evidence"],
+            }
+            yield from ((each.id, clause) for clause, is_broken in broken.items() if is_broken)
+
+
+def _acknowledges(line):
+    return line.source == "inquiry" and line.status in ("PROCESSING", "SUCCESS")
+
+
+@promise
+def a_contradiction_is_not_ignored(record):
+    for each in record.transactions:
+        decided = None
+        for line in record.history_of(each):
+            unchanged = decided and not line.previous_state and line.source == "inquiry"
+            if unchanged and (line.status, decided.status) == ("PROCESSING", "NOT_FOUND"):
+                yield from [(each.id, "not reopened")] * (line.state == "FAILED" and each.code == "no_record")
+            returned = (line.status, line.state) == ("FAILED", "SUCCESS") and line.source != "operator"
+            if returned and "failed_after_success" not in record.cases_ever(each):
+                yield each.id, "returned, with no case"
+            decided = line if line.previous_state else decided
+
+
+@promise
+def only_the_focused_case_closes_itself(record):
+    helped = {line.transaction_id for line in record.history if line.source == "operator"}
+    for case in record.cases:
+        # A later settlement file may explain what an earlier one found.
+        explicable = case.reason in ("focused", "missing", "duplicate", "settled_but_reversed")
+        if not (case.is_open or explicable or case.transaction_id in helped):
+            yield case
+
+
+@promise
+def an_operators_word_reverses_no_other_attempt(record):
+    decided = {}
+    for line in record.history:
+        if line.status == line.state == "SUCCESS" and (line.previous_state or line.source != "operator"):
+            decided[line.transaction_id] = line.source
+        if line.reason == "reversal (duplicate)":
+            twins = {source for other, source in decided.items() if other != line.transaction_id}
+            yield from [line.transaction_id] * (twins <= {"operator"})
+
+
+@promise
+def the_gate_keeps_the_budget_and_a_hard_decline(record):
+    for each in record.transactions:
+        if each.origin not in ("checkout", "compensation") or not each.method_fingerprint:
+            continue
+        opened_at = record.history_of(each)[0].at
+        earlier = [
+            one
+            for one in record.transactions[: each.attempt - 1]
+            if one.method_fingerprint == each.method_fingerprint and one.origin != "evidence"
+        ]
+        told = [event for one in earlier for event in record.events_of(one) if event.at < opened_at]
+        if len(earlier) >= 2 or (told and told[-1].decline_class == "hard" == earlier[-1].decline_class):
+            yield each.id
+
+
+@promise
 def never_are_all_successes_reversed_by_mistake(record):
     story = record.story
     if story.cancelled_at or story.undone or record.standing:
