@@ -19,13 +19,19 @@ _REDIS_OPTIONS = {
     "socket_timeout": 5,
     "socket_connect_timeout": 2,
 }
+# Without confirms, a task that retries could be acknowledged though its new message never arrived.
+_AMQP_OPTIONS = {"confirm_publish": True}
+# RabbitMQ 4 counts waiting countdowns against a fixed prefetch limit. A provider can have one for each
+# coming second, and they must not keep out the messages that are due now. The limit has 16 bits.
+_AMQP_PREFETCH_PER_THREAD = 64
 
 
 def create_app(settings: Settings, *, publish_only: bool = False) -> Celery:
     url = settings.url("broker_url")
-    options: dict[str, object] = dict(_REDIS_OPTIONS) if url.startswith(("redis", "sentinel")) else {}
+    is_redis = url.startswith(("redis", "sentinel"))
+    options: dict[str, object] = dict(_REDIS_OPTIONS if is_redis else _AMQP_OPTIONS)
     if publish_only:
-        options |= {"max_retries": 0} | ({"socket_timeout": TIMEOUT_SECONDS} if options else {})
+        options |= {"max_retries": 0} | ({"socket_timeout": TIMEOUT_SECONDS} if is_redis else {})
     app = Celery("payments_worker", set_as_current=not publish_only)
     app.conf.update(
         broker_url=url,
@@ -33,19 +39,22 @@ def create_app(settings: Settings, *, publish_only: bool = False) -> Celery:
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         control_exchange="payments_worker",
-        control_queue_exclusive=not url.startswith(("redis", "sentinel")),
+        control_queue_exclusive=not is_redis,
         event_exchange="payments_worker.flower",
         event_queue_prefix="payments_worker.flower",
-        event_queue_exclusive=not url.startswith(("redis", "sentinel")),
+        event_queue_exclusive=not is_redis,
         task_queues=[Queue(each.value, Exchange(each.value), routing_key=each.value) for each in model.Queue],
         task_default_queue=model.Queue.MAINTENANCE.value,
         task_routes={"payments_worker.report_timeout": {"queue": model.Queue.INTAKE.value}},
         task_ignore_result=True,
         worker_pool="threads",
+        worker_consumer=f"{__package__}.consumer:ReconnectingConsumer",
         # A thread to drain each lane and one to take over from it, with room left for short tasks.
         worker_concurrency=4 * len(settings.providers) + 32,
         worker_send_task_events=True,
         worker_redirect_stdouts=False,
         beat_scheduler="celery.beat:Scheduler",
     )
+    if not is_redis:
+        app.conf.worker_prefetch_multiplier = _AMQP_PREFETCH_PER_THREAD
     return app

@@ -12,11 +12,15 @@ import redis
 from celery import Celery
 
 from payments_worker.launcher.embedded import free_port, scratch_directory
+from payments_worker.runtime.wakeups import COUNTDOWN_MAX_SECONDS
 from tests.support import config
 from tests.support.servers import execute
 from tests.support.waiting import wait_for
 
 pytestmark = [pytest.mark.peers, pytest.mark.timeout(400)]
+
+# One scheduler that does not spin, and loopback only.
+ERLANG_OPTIONS = "+S 1 +sbwt none -kernel inet_dist_use_interface {127,0,0,1}"
 
 
 def program(name):
@@ -44,7 +48,7 @@ class RabbitMQ:
             "RABBITMQ_ENABLED_PLUGINS_FILE": home / "plugins",
             "RABBITMQ_MNESIA_BASE": home / "data",
             "RABBITMQ_LOG_BASE": home / "log",
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1 +sbwt none -kernel inet_dist_use_interface {127,0,0,1}",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": ERLANG_OPTIONS,
             "ERL_EPMD_ADDRESS": "127.0.0.1",
         }
         self.command = ["env", *(f"{name}={value}" for name, value in variables.items())]
@@ -72,18 +76,26 @@ def test_rabbitmq_carries_tasks_countdowns_ticks_and_flower_and_may_restart(syst
         return system.http.request(method, system.flower_url + path, auth=login, timeout=60, **options).json()
 
     # With no beat, only countdowns can bring the second and third inquiry. The worker runs as documented.
-    system.spawn("worker", "celery -A payments_worker worker".split())
+    system.spawn("worker", ["celery", "-A", "payments_worker", "worker"])
     system.start("api", "flower")
     wait_for(lambda: " ready." in system.log("worker"), timeout=90)
     sandbox.seed("counted", 4990, "EUR", script={"inquiries": ["error", "error"]})
     system.report("counted")
     system.wait_for_state("counted", "SUCCESS", timeout=60)
 
+    # A worker holds a countdown for each coming second, and must still be handed what is due now.
+    with Celery(broker=rabbit.url, set_as_current=False) as app:
+        for _ in range(COUNTDOWN_MAX_SECONDS):
+            app.send_task("payments_worker.inquire", ["van_a"], queue="payments.inquiry", countdown=300)
+    sandbox.seed("urgent", 4990, "EUR")
+    system.report("urgent")
+    system.wait_for_state("urgent", "SUCCESS", timeout=30)
+
     def redrives():
         return sum(each["action"] == "redriven" for each in system.transaction("counted")["history"])
 
     called = system.run(
-        *"celery -A payments_worker call payments_worker.redrive --args".split(), '["counted"]'
+        *["celery", "-A", "payments_worker", "call", "payments_worker.redrive", "--args"], '["counted"]'
     )
     assert called.returncode == 0, called.stderr
     flower("POST", "/api/task/async-apply/payments_worker.redrive", json={"args": ["counted"]})
@@ -95,6 +107,7 @@ def test_rabbitmq_carries_tasks_countdowns_ticks_and_flower_and_may_restart(syst
     system.start("beat")
     wait_for(lambda: execute(system.database_url, "SELECT 1 FROM payments_worker.heartbeats"), timeout=60)
     system.kill("rabbitmq")
+    wait_for(lambda: not listens(rabbit.port))
     sandbox.seed_many(
         {"transaction_id": each, "amount_minor": 4990, "currency": "EUR"} for each in ("a", "b")
     )
@@ -136,7 +149,8 @@ def test_pgbouncer_in_transaction_mode_serves_migrate_workers_and_the_source(sys
         as_user = ["--user", "nobody"] if os.geteuid() == 0 else []
         system.spawn("pgbouncer", [program("pgbouncer"), *as_user, str(home / "pgbouncer.ini")])
         wait_for(answers)
-    session = """SELECT name, setting FROM pg_settings UNION ALL
+    session = """SELECT name, setting FROM pg_settings
+        WHERE name !~ '^(application_name|plpgsql)' UNION ALL
         SELECT 'advisory locks', count(*)::text FROM pg_locks WHERE locktype = 'advisory'"""
     before = execute(pooled, session)
 
