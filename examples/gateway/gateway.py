@@ -69,7 +69,8 @@ class Order(BaseModel):
 @app.post("/payments/{payment_id}")
 def pay(payment_id: str, order: Order) -> dict[str, str]:
     money = {"provider": PROVIDER, "amount_minor": order.amount_minor, "currency": order.currency}
-    charge = {"transaction_id": open_attempt(payment_id, order.card_token, money), **money}
+    transaction_id = open_attempt(payment_id, order.card_token, money)
+    charge = {"transaction_id": transaction_id, **money}
     # The row comes first: if this process dies in mid-call, [source] finds it.
     with database() as sql:
         sql.execute(
@@ -84,9 +85,9 @@ def pay(payment_id: str, order: Order) -> dict[str, str]:
         # An event may have brought the outcome already.
         sql.execute(
             "UPDATE charges SET status = %s WHERE id = %s AND status = 'PENDING'",
-            (status, charge["transaction_id"]),
+            (status, transaction_id),
         )
-    return {"transaction_id": charge["transaction_id"], "status": status}
+    return {"transaction_id": transaction_id, "status": status}
 
 
 def open_attempt(payment_id: str, card_token: str, money: dict[str, Any]) -> str:

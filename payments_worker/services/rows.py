@@ -1,5 +1,6 @@
 """A row of a file or of the gateway's table, as a report's fields."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -89,6 +90,13 @@ def _cause(error: Exception) -> str:
     return str(error).removeprefix("line 0: ") if isinstance(error, FileError) else "must be a JSON object"
 
 
+def _id(_: RowReader, text: str) -> str:
+    # The provider would not find it, and not-found closes a transaction as failed.
+    if re.fullmatch(r"\d+\.0", text):
+        raise FileError("is a number that has gained a .0; export the column as text", value=text)
+    return text
+
+
 def _word(_: RowReader, text: str) -> str:
     return label(text).lower()
 
@@ -98,6 +106,7 @@ def _json(_: RowReader, text: str) -> object:
 
 
 _READERS = {
+    **dict.fromkeys(_IDS, _id),
     "amount_minor": RowReader._integer,
     "duration_ms": RowReader._integer,
     "provider": RowReader._provider,

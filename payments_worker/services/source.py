@@ -73,7 +73,7 @@ class _Poll:
     def __init__(self, core: Core, source: Source) -> None:
         self._core, self._source = core, source
         self._backlog = Backlog(core, source.backlog_rate, polled=True)
-        times = Times("ymd", source.timezone and source.timezone.key)
+        times = Times("ymd", source.timezone.key if source.timezone else None)
         self._reader = RowReader(core.adapters, Amounts("."), Amounts("."), times, {})
         self._counts = Counter[str]()
 

@@ -121,8 +121,9 @@ def test_the_import_commands_run(world, tmp_path, database_url, redis_url):
 def test_the_source_section_polls(make_world, database_url):
     execute(
         database_url,
-        """CREATE TABLE charges AS SELECT 7 AS id, 'p' AS payment_id, 'van_a' AS provider, 4990 AS amount_minor,
-        'EUR' AS currency, timestamptz '2027-01-04 08:59Z' AS sent_at, 'TIMEOUT' AS status""",
+        """CREATE TABLE charges AS SELECT 7 AS id, 'p' AS payment_id, 'van_a' AS provider,
+        4990 AS amount_minor, 'EUR' AS currency,
+        timestamptz '2027-01-04 08:59Z' AS sent_at, 'TIMEOUT' AS status""",
     )
     section = tomllib.loads(snippets("backlog.md", "toml")[0])["source"]
     world = make_world(source=section | {"url": database_url})

@@ -129,6 +129,7 @@ def test_each_bad_row_is_named_by_its_line_and_stops_no_other(world, run):
         f"known,van_a,1,EUR,{SENT},",
         f"a-6,van_a,4990,EUR,{SENT},,extra",
         f"a-7,van_a,,EUR,{SENT},",
+        f"1001.0,van_a,4990,EUR,{SENT},",
         f"good-1,van_a,4990,EUR,{SENT},49.90",
     ]
 
@@ -142,8 +143,9 @@ def test_each_bad_row_is_named_by_its_line_and_stops_no_other(world, run):
         "another amount",
         "cells",
         "neither",
+        "gained a .0",
     ]
-    assert (done.exit_code, done.json["accepted"], done.json["refused"]) == (1, 1, 7)
+    assert (done.exit_code, done.json["accepted"], done.json["refused"]) == (1, 1, 8)
     for line, (problem, cause) in enumerate(zip(done.json["problems"], causes, strict=True), 2):
         assert problem["line"] == line
         assert cause in problem["detail"]

@@ -26,7 +26,10 @@ def test_another_celery_app_shares_our_database_and_redis(system, sandbox, monke
         execute(system.database_url, f"CREATE TABLE {table} AS SELECT 'theirs' AS version_num")
     system.configure(providers={"van_a": config.provider(sandbox.url)})
     system.environment["PYTHONPATH"] = str(NEIGHBOUR.parent)
-    system.spawn("neighbour", "celery -A neighbour worker -P solo -n neighbour@%h --without-mingle".split())
+    system.spawn(
+        "neighbour",
+        ["celery", "-A", "neighbour", "worker", "-P", "solo", "-n", "neighbour@%h", "--without-mingle"],
+    )
     system.start("worker")
     monkeypatch.setenv("REDIS_URL", system.redis_url)
     theirs = runpy.run_path(str(NEIGHBOUR))["app"]
