@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 from payments_worker.sandbox import SandboxServer, Seed
 from payments_worker.services import intake, retention, source, sweep
@@ -19,7 +20,7 @@ SUCCESSES = "transactions WHERE state = 'SUCCESS'"
 
 
 def hold_back(rig, ids, **fields):
-    """Starts the workers, then reports without waking them. With no beat, they wait for our first sweep."""
+    """Starts the workers, then reports without waking them. With no beat, they wait for us."""
     rig.start(*WORKERS)
     with rig.core() as core:
         quiet = replace(core, waker=RecordingWaker())
@@ -27,9 +28,16 @@ def hold_back(rig, ids, **fields):
             intake.report_timeouts(quiet, [rig.fields(each, **fields) for each in ids[start : start + 1000]])
 
 
-def drained(rig, count):
+def released(rig, count, wait):
+    """Wakes the workers at once, and stands in for beat while waiting."""
     with rig.core() as core:
-        return timed(count, lambda: wait_for_rows(rig, SUCCESSES, count, lambda: sweep.sweep(core)))
+        now = core.clock.now()
+        sweep.wake_due(core, now, now)
+        return timed(count, lambda: wait(lambda: sweep.sweep(core)))
+
+
+def drained(rig, count):
+    return released(rig, count, partial(wait_for_rows, rig, SUCCESSES, count))
 
 
 def transports(rig, count):
@@ -68,12 +76,8 @@ def pushes(rig, count):
     events = {"url": f"{url}/events", "secret": config.EVENTS_SECRET, "max_in_flight": 400}
     configure(rig, url, {"mode": "paused"}, events=events)
     hold_back(rig, list(transaction_ids(count)))
-    with rig.core() as core:
-
-        def push():
-            wait_until(lambda: rig.stats(url)["counts"].get("events", 0), count, lambda: sweep.sweep(core))
-
-        yield "drain: event push", timed(count, push)
+    wait = partial(wait_until, lambda: rig.stats(url)["counts"].get("events", 0), count)
+    yield "drain: event push", released(rig, count, wait)
 
 
 def focusing(rig, count):

@@ -93,8 +93,14 @@ def callbacks(rig, count):
 
 def attempts(rig, count):
     configure(rig).start("api")
-    body = json.dumps({"provider": "van_a", **MONEY})
-    posts = ((f"/v1/payments/{each}/attempts", body, {}) for each in transaction_ids(count))
+    posts = (
+        (
+            f"/v1/payments/{each}/attempts",
+            json.dumps({"provider": "van_a", "method_fingerprint": each, **MONEY}),
+            {},
+        )
+        for each in transaction_ids(count)
+    )
     yield "attempt", over_http(rig, count, posts)
     expect_state(rig, "PENDING", count)
     said = {"provider": "van_a", "status": "SUCCESS", **MONEY}
