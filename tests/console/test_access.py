@@ -126,3 +126,12 @@ def test_signing_in_leads_only_into_the_console(world):
         "/console/\r\nSet-Cookie: a=b",
     ):
         assert destination(wanted) == "/console/"
+
+
+def test_the_api_command_serves_the_console_at_its_root(system):
+    system.configure().start("api")
+
+    landing = system.http.get(system.url)
+
+    assert landing.url.startswith(f"{system.url}/console/login")
+    assert system.http.get(f"{system.url}/console/static/console.css").status_code == 200

@@ -4,7 +4,7 @@ import pytest
 
 from payments_worker.console import selections
 from payments_worker.store import search
-from tests.console.visitors import leave_unknown, text_of
+from tests.console.visitors import leave_unknown, let_pass, text_of
 
 
 def states(world, *ids):
@@ -33,11 +33,11 @@ def test_a_preview_changes_nothing_and_a_confirmation_records_the_operator(world
 
 def test_a_bulk_action_leaves_out_what_entered_the_queue_after_the_preview(world, operator):
     leave_unknown(world, ["early"])
-    world.run(minutes=5)
+    let_pass(world, minutes=5)
     leave_unknown(world, ["reported_before_the_preview"])
-    world.run(minutes=6)
+    let_pass(world, minutes=6)
     preview = operator.post("/preview", verb="FAILED", scope="all", queue="focused", reason="outage")
-    world.run(minutes=5)
+    let_pass(world, minutes=5)
     assert world.transaction("reported_before_the_preview").focused
 
     operator.confirm(preview)
@@ -92,12 +92,12 @@ def test_what_cannot_be_done_is_explained(world, operator):
 
 def test_closing_a_group_of_cases_spares_newer_ones_and_the_transactions(world, operator):
     leave_unknown(world, ["t1", "t2"])
-    world.run(minutes=11)
+    let_pass(world, minutes=11)
     preview = operator.post(
         "/preview", verb="close", scope="all", case="focused", reason="handed to the bank"
     )
     leave_unknown(world, ["t3"])
-    world.run(minutes=11)
+    let_pass(world, minutes=11)
 
     assert "Closed 2 cases" in text_of(operator.confirm(preview))
 

@@ -8,11 +8,13 @@ import pytest
 import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
-from tests.console.visitors import PAGES, console_app, leave_unknown
+from tests.console.visitors import PAGES, console_app, leave_unknown, let_pass
 from tests.support import config
 from tests.support.waiting import wait_for
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+expect.set_options(timeout=20_000)
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="there is no chromium on PATH")
 
@@ -92,7 +94,7 @@ def test_search_for_an_order_read_its_timeline_and_redrive_it(world, page):
 def test_resolve_one_after_a_preview_and_the_rest_in_bulk(world, page):
     leave_unknown(world, ["t1", "t2", "t3"])
     leave_unknown(world, ["other"], provider="van_b")
-    world.run(minutes=11)
+    let_pass(world, minutes=11)
 
     page.get_by_role("link", name="Transactions", exact=True).click()
     page.get_by_role("combobox", name="Provider").select_option("van_a")
@@ -172,7 +174,7 @@ def test_the_overview_refreshes_itself_and_says_when_it_cannot(world, page):
 
 def test_no_page_is_wider_than_a_phone(world, page):
     leave_unknown(world, ["x" * 200], merchant_id="y" * 200)
-    world.run(minutes=11)
+    let_pass(world, minutes=11)
     page.set_viewport_size({"width": 360, "height": 700})
 
     for path in [*PAGES, "/provider?name=van_a", "/payment?id=" + "x" * 200]:

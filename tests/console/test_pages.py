@@ -11,8 +11,8 @@ from payments_worker.console import paging
 from payments_worker.console.formats import duration
 from payments_worker.domain.model import State
 from payments_worker.runtime.redis_link import RedisLink
-from payments_worker.services import operators, sweep, watch
-from tests.console.visitors import PAGES, Visitor, leave_unknown, reconcile_file, text_of
+from payments_worker.services import operators, watch
+from tests.console.visitors import PAGES, Visitor, leave_unknown, let_pass, reconcile_file, text_of
 from tests.support import config
 from tests.support.servers import execute
 
@@ -48,7 +48,7 @@ def test_empty_pages_say_so_and_load_nothing_from_elsewhere(operator):
 def test_the_overview_shows_money_at_stake_by_currency(world, operator):
     leave_unknown(world, ["t1", "t2"])
     leave_unknown(world, ["t3"], provider="van_b", amount_minor=125_000, currency="KRW")
-    world.run(minutes=11)
+    let_pass(world, minutes=11)
 
     for period in ("1h", "24h", "3d"):
         response = operator.get("/", period=period)
@@ -71,8 +71,7 @@ def test_paging_keeps_the_filters_and_shows_each_row_once(world, operator, tmp_p
     ids = [f"a+{each:03}" for each in range(120)]
     leave_unknown(world, ids)
     leave_unknown(world, ["b1"], provider="van_b")
-    world.clock.time += timedelta(minutes=11)
-    sweep.review_due(world.core)
+    let_pass(world, minutes=11)
     reconcile_file(world, tmp_path, [f"{each},1.00,EUR,settled" for each in ids])
 
     assert all_pages(operator, "/search", provider="van_a", since="1h") == ids[::-1]
@@ -96,7 +95,7 @@ def test_a_rare_state_is_found_by_paging_back_in_bounded_steps(world, operator, 
 
 def test_firing_alerts_lead_to_what_they_are_about(world, operator):
     leave_unknown(world, ["t1"])
-    world.run(minutes=11)
+    let_pass(world, minutes=11)
     watch.watch(world.core)
 
     lead = re.search(r'href="([^"]*)"><b>Recovery failure</b> at van_a', operator.get("/").text)
@@ -107,7 +106,7 @@ def test_firing_alerts_lead_to_what_they_are_about(world, operator):
 def test_users_text_stays_text_and_secrets_stay_out(world, operator, tmp_path):
     fields = dict.fromkeys(["payment_id", "merchant_id", "order_id", "provider_reference"], MARKUP)
     leave_unknown(world, [MARKUP], lookup={MARKUP: MARKUP}, request={"card": "planted-card"}, **fields)
-    world.run(minutes=11)
+    let_pass(world, minutes=11)
     reconcile_file(world, tmp_path, [f"{MARKUP},1.00,EUR,settled"], name="<b x.csv")
     operator.post("/mode", name="van_a", mode="observe", reason=MARKUP)
     preview = operator.post(

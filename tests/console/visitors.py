@@ -2,12 +2,13 @@
 
 import html
 import re
+from datetime import timedelta
 
 from fastapi.testclient import TestClient
 
 from payments_worker.api.app import create_app
 from payments_worker.console.app import mount_console
-from payments_worker.services import intake
+from payments_worker.services import intake, sweep
 from payments_worker.services.settlement.reading import FileReport
 from payments_worker.services.settlement.reconcile import calendar_of, reconcile
 
@@ -33,6 +34,12 @@ def leave_unknown(world, ids, **fields):
     """Report these while their provider gives no answers."""
     world.providers[fields.get("provider", "van_a")].configure({"outage": "error"})
     intake.report_timeouts(world.core, [world.fields(each, **fields) for each in ids])
+
+
+def let_pass(world, minutes):
+    """With no inquiries, so that the sweep moves what is old enough to the focused queue."""
+    world.clock.time += timedelta(minutes=minutes)
+    sweep.review_due(world.core)
 
 
 def reconcile_file(world, directory, lines, name="settlement.csv"):
