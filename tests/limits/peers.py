@@ -20,7 +20,7 @@ def peer(answer):
                 for piece in pieces:
                     self.wfile.write(piece)
 
-        do_GET = do_POST = respond  # noqa: N815
+        do_GET = do_POST = respond
 
         def log_message(self, *_):
             pass

@@ -27,14 +27,21 @@ from tests.providers.builtin import adyen_double, portone_double, stripe_double,
 from tests.providers.builtin.support import configured, reply
 from tests.support import config
 
+SAID = {
+    "transaction_id": "order-000001",
+    "status": "SUCCESS",
+    "amount_minor": 4990,
+    "currency": "EUR",
+    "provider_reference": "r",
+    "code": "00",
+}
+
 
 class HttpDouble:
     def __init__(self):
         self.adapter = configured("http", callback_secret=config.CALLBACK_SECRET)
 
     transaction = staticmethod(example_transaction)
-    said = {"transaction_id": "order-000001", "status": "SUCCESS", "amount_minor": 4990, "currency": "EUR"}
-    said = said | {"provider_reference": "r", "code": "00"}
 
     def approve(self, transaction):
         pass
@@ -43,10 +50,10 @@ class HttpDouble:
         return {}
 
     def handle(self, request):
-        return reply(200, self.said)
+        return reply(200, SAID)
 
     def callback(self, transaction):
-        return {}, json.dumps(self.said).encode()
+        return {}, json.dumps(SAID).encode()
 
 
 DOUBLES = {
