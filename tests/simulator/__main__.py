@@ -49,7 +49,11 @@ def run_share(episodes):
         for seed, payments, roughness in episodes:
             result = simulate(*servers, seed, payments, roughness)
             counts += result.counts + Counter(violations=len(result.violations))
-            print(f"seed {seed}: {payments} payments, {len(result.violations)} violations", flush=True)
+            found = len(result.violations)
+            print(
+                f"seed {seed}: {payments} payments, {found} violations, digest {result.digest[:12]}",
+                flush=True,
+            )
             if result.violations:
                 replay = f"--seed {seed} --payments {payments} --episode {payments} --roughness {roughness}"
                 print(result.explain(), f"Replay: python -m tests.simulator {replay}", sep="\n", flush=True)

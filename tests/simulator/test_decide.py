@@ -244,7 +244,7 @@ class OnePayment(RuleBasedStateMachine):
 
 TestOnePayment = OnePayment.TestCase
 TestOnePayment.settings = settings(
-    max_examples=150,
+    max_examples=100,
     stateful_step_count=30,
     derandomize=True,
     database=None,

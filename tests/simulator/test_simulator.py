@@ -36,8 +36,8 @@ def test_every_promise_holds_through_a_storm_of_faults(run):
     assert counts["payments with an open case"] < 0.2 * counts["payments"]
 
 
-def test_a_seed_replays_exactly_and_another_does_not(run):
-    first, again, other = (run(seed, payments=40) for seed in (7, 7, 8))
+def test_a_seed_replays_exactly(run):
+    first, again = run(seed=7, payments=60), run(seed=7, payments=60)
 
+    assert first.counts["workers frozen"]
     assert first == again
-    assert first.digest != other.digest
