@@ -15,7 +15,8 @@ from .cluster import CONNECT_SECONDS, READ_SECONDS, SWEEP_SECONDS
 CALL_DEADLINE_SECONDS = CONNECT_SECONDS + READ_SECONDS
 PATIENCE_SECONDS = 90
 
-_BUSY = "progress->>'busy_until' IS NOT NULL"
+# A call that moves money is under way, or its worker has died and its deadline is still to come.
+_BUSY = "CAST(progress->>'busy_until' AS timestamptz) > now()"
 _OWED = f"""payments_worker.work JOIN payments_worker.transactions ON id = transaction_id
     WHERE (due_at <= now() OR review_at <= now() OR {_BUSY})"""
 _OWED_CALLS = f"SELECT id, focused OR origin = 'compensation' FROM {_OWED}"
@@ -24,6 +25,7 @@ _IDLE_SINCE = f"""SELECT id FROM {_OWED} AND NOT EXISTS (SELECT FROM payments_wo
 # An inquiry enters the history when it ends, but the work had resumed when it began.
 _FIRST_MOVES = """SELECT transaction_id, min(at - coalesce(duration_ms, 0) * interval '1 millisecond')
     FROM payments_worker.history WHERE at > '{}' GROUP BY 1"""
+_OLDEST_OWED = f"SELECT state, work::text, progress FROM {_OWED} ORDER BY reported_at LIMIT 3"
 _OWED_EVENTS = "SELECT payment_id, next_sequence FROM payments_worker.deliveries"
 _UNFINISHED = """SELECT (SELECT count(*) FROM payments_worker.work WHERE due_at IS NOT NULL)
     + (SELECT count(*) FROM payments_worker.deliveries)"""
@@ -47,7 +49,9 @@ def time_to_resume(cluster):
         return not waiting
 
     with suppress(AssertionError):
-        wait_for(has_resumed, PATIENCE_SECONDS)
+        wait_for(has_resumed, 3 * _limit(doubled=True))
+    if waiting:
+        print(f"Still waiting: {list(waiting)[:5]}", *cluster.sql(_OLDEST_OWED), sep="\n  ")
     for name, at in cluster.sql(_FIRST_MOVES.format(since)):
         if (name,) in seconds:
             seconds[name,] = min(seconds[name,], (at - since).total_seconds())

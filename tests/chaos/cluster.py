@@ -24,6 +24,8 @@ _PROVIDER = _TIMEOUTS | {
     "idempotency_window": "24h",
     "resend_after": "1s",
     "resend_limit": 3,
+    # Timeouts that grew with measured latency would move the deadline that resuming is judged by.
+    "timeouts": {"measured_factor_max": 1},
 }
 _SCHEDULE = {
     "inquiry_delays": ["0s", "1s", "1s", "2s", "2s"],
