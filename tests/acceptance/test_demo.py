@@ -59,10 +59,10 @@ def test_the_demo_puts_every_story_right_and_keeps_running_until_ctrl_c(system):
 
 
 def test_the_demo_fails_on_a_difference(system):
-    done = system.run(sys.executable, "-c", CHEATED_DEMO)
+    demo = system.spawn("demo", [sys.executable, "-c", CHEATED_DEMO])
 
-    assert done.returncode == 1
-    assert "unreported: recorded nothing, ledger SUCCESS" in done.stdout
+    assert demo.wait(timeout=300) == 1
+    assert "unreported: recorded nothing, ledger SUCCESS" in system.log("demo")
 
 
 @pytest.mark.parametrize(
