@@ -1,6 +1,6 @@
 """`payments-worker status`."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import click
 
@@ -25,7 +25,7 @@ def status(as_json: bool) -> None:
         "bold",
     )
     output.say()
-    columns = ("Provider", "Mode", "Open", "Focused", "Oldest", "Calls due", "Late by")
+    columns = ("Provider", "Mode", "Open", "Focused", "Oldest", "Late by")
     output.print_table(columns, [_row(each, found.now) for each in found.providers])
     if found.case_groups:
         output.say()
@@ -42,8 +42,7 @@ def _row(each: ProviderStatus, now: datetime) -> tuple[object, ...]:
         each.open,
         each.focused,
         each.oldest_open_at and output.span(now - each.oldest_open_at),
-        each.due,
-        each.oldest_due_at and output.span(now - each.oldest_due_at),
+        output.span(timedelta(seconds=each.overdue_seconds)) if each.overdue_seconds else None,
     )
 
 

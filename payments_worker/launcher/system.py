@@ -50,8 +50,6 @@ def embedded_servers(directory: Path, durable: bool = True) -> Iterator[dict[str
     with Postgres(directory, durable) as postgres, Redis(directory) as redis:
         urls = {"database_url": postgres.url, "redis_url": redis.url, "broker_url": redis.url}
         os.environ.update({f"PAYMENTS_WORKER_{name.upper()}": url for name, url in urls.items()})
-        # Celery prefers this variable to its configuration.
-        os.environ.pop("CELERY_BROKER_URL", None)
         yield urls
 
 

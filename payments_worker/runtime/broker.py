@@ -1,5 +1,7 @@
 """The Celery app's settings. They let us share a Redis with the gateway's own Celery app."""
 
+import os
+
 from celery import Celery
 from kombu import Exchange, Queue
 
@@ -27,6 +29,9 @@ _AMQP_PREFETCH_PER_THREAD = 64
 
 
 def create_app(settings: Settings, *, publish_only: bool = False) -> Celery:
+    # Celery prefers these to its configuration. If they are set, it is for the gateway's own app.
+    for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "RESULT_BACKEND"):
+        os.environ.pop(f"CELERY_{name}", None)
     url = settings.url("broker_url")
     is_redis = url.startswith(("redis", "sentinel"))
     options: dict[str, object] = dict(_REDIS_OPTIONS if is_redis else _AMQP_OPTIONS)

@@ -45,9 +45,11 @@ class ProviderCalls:
     def __init__(self, core: Core, lane: Lane) -> None:
         self._core, self._lane = core, lane
         self._adapter = core.adapters[lane.provider]
+        self._claimed_at: datetime | None = None
 
     def claim(self, most: int) -> Claim:
-        core, now = self._core, self._core.clock.now()
+        core = self._core
+        now = self._claimed_at = core.clock.now()
         policy = core.policies.current(now).providers[self._lane.provider]
         if policy.mode is Mode.PAUSED:
             return Claim()
@@ -116,7 +118,8 @@ class ProviderCalls:
 
     def rearm(self) -> None:
         now = self._core.clock.now()
-        if due_at := work.next_due_at(self._core.database, self._lane, now):
+        # From the last claim, as more may have fallen due since.
+        if due_at := work.next_due_at(self._core.database, self._lane, self._claimed_at or now):
             self._wake(due_at, now)
 
     def _begin(self, moves: list[Change], lease: datetime, policy: ProviderPolicy) -> list[Job]:

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from ..runtime.redis_link import RedisUnavailable
-from ..store import overview
+from ..store import inspection
 from ..store.database import Database, DatabaseUnavailable
 from . import notifications, reach, timeout_chain
 from .core import Core
 from .findings import Finding, Level
+from .overview import backlogs, current_totals
 
 
 def require_database(database: Database) -> None:
@@ -44,7 +45,7 @@ def _postgresql(core: Core) -> Iterator[Finding]:
         yield Finding("postgresql", Level.FAILED, f"{error}{advice}. Checks of the stored data were skipped.")
         return
     yield Finding("postgresql", Level.OK, "Writable, and our tables are up to date.")
-    for name in overview.durability_switched_off(core.database):
+    for name in inspection.durability_switched_off(core.database):
         detail = f"{name} is off, so a crash can lose reports that we acknowledged. Turn it on."
         yield Finding("postgresql", Level.WARNING, detail)
 
@@ -78,7 +79,7 @@ def _secret_key(core: Core) -> Iterator[Finding]:
 
 
 def _stored_requests(core: Core) -> Iterator[Finding]:
-    counts, key_ids = overview.stored_requests_by_key(core.database), core.vault.key_ids
+    counts, key_ids = inspection.stored_requests_by_key(core.database), core.vault.key_ids
     if lost := sum(count for key_id, count in counts.items() if key_id not in key_ids):
         detail = f"Stored requests under a key that is no longer configured: {lost:,}. They cannot be sent."
         yield Finding("secret_key", Level.WARNING, f"{detail} Put the old key back, second in secret_key.")
@@ -92,7 +93,7 @@ def _providers(core: Core) -> Iterator[Finding]:
         detail = "None is configured, so every report is refused. Add a [providers.NAME] section."
         yield Finding("providers", Level.WARNING, detail)
     now = core.clock.now()
-    for name, load in overview.load_by_provider(core.database, now).items():
+    for name, load in backlogs(core, current_totals(core)).items():
         if name not in core.adapters:
             detail = (
                 f"It is not configured, yet has unfinished work ({load.open:,} open) that nobody will do."

@@ -6,16 +6,17 @@ from datetime import datetime, timedelta
 from msgspec import Struct, structs
 
 from ..domain.policy import Mode
-from ..store import cases, heartbeats, overview, redelivery
+from ..store import cases, heartbeats, inspection, redelivery
 from .checks import redis_answers
 from .core import Core
+from .overview import Backlog, backlogs, current_totals
 from .sweep import sweep_every
 
 RECENT = timedelta(hours=24)
 _LATE = timedelta(minutes=1)
 
 
-class ProviderStatus(overview.Load, kw_only=True):
+class ProviderStatus(Backlog, kw_only=True):
     provider: str
     # None for a provider that is no longer configured.
     mode: Mode | None
@@ -46,7 +47,7 @@ def read_status(core: Core) -> Status:
         focused=sum(each.focused for each in providers),
         open_cases=sum(each.count for each in groups),
         providers=providers,
-        last_24_hours=overview.states_since(database, now - RECENT),
+        last_24_hours=inspection.states_since(database, now - RECENT),
         case_groups=groups,
         events=redelivery.backlog(database),
         last_sweep_at=heartbeats.read_all(database).get("sweep"),
@@ -58,16 +59,15 @@ def read_status(core: Core) -> Status:
 
 
 def _providers(core: Core, now: datetime) -> list[ProviderStatus]:
-    loads = overview.load_by_provider(core.database, now)
     current, configured = core.policies.refresh(now).providers, core.policies.configured.providers
     return [
         ProviderStatus(
             provider=name,
             mode=current[name].mode if name in current else None,
             configured_mode=configured[name].mode if name in configured else None,
-            **structs.asdict(loads.get(name, overview.Load())),
+            **structs.asdict(backlog),
         )
-        for name in sorted({*configured, *loads})
+        for name, backlog in sorted(backlogs(core, current_totals(core)).items())
     ]
 
 
@@ -82,7 +82,7 @@ def _problems(core: Core, status: Status) -> Iterator[str]:
     for each in status.providers:
         if each.mode is None:
             yield f"{each.provider} has unfinished work, but is not configured. Put its section back."
-        elif each.mode is not Mode.PAUSED and each.oldest_due_at and now - each.oldest_due_at > _LATE:
+        elif each.mode is not Mode.PAUSED and each.overdue_seconds > _LATE.total_seconds():
             yield (
                 f"Calls to {each.provider} are over a minute late. "
                 "Look at the workers, its rate_limit and max_in_flight, and its health."

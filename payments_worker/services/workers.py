@@ -23,6 +23,8 @@ class Drains:
 
     def run(self, lane: Lane) -> dict[str, object]:
         self._core.waker.woken(Wakeup(*lane))
+        # By a clock that lags the waker's, the work would not be due yet.
+        self._core.clock.catch_up()
         with self._lock:
             if lane not in self._drains:
                 self._drains[lane] = self._open(lane)

@@ -12,6 +12,9 @@ _READ_EVERY_SECONDS = 2
 class Clock(Protocol):
     def now(self) -> datetime: ...
 
+    def catch_up(self) -> None:
+        """From here on, show no time before one that another process has already seen."""
+
 
 class DatabaseClock:
     """Between readings, it runs on the monotonic clock. It may lag by one reply's travel, but never leads."""
@@ -20,6 +23,9 @@ class DatabaseClock:
         self._database = database
         self._reading: tuple[datetime, float] | None = None
         self._latest = datetime.min.replace(tzinfo=UTC)
+
+    def catch_up(self) -> None:
+        self._reading = None
 
     def now(self) -> datetime:
         reading = self._reading

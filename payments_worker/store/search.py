@@ -21,13 +21,15 @@ OPEN = "open"
 SCAN_SECONDS = 600
 
 _BATCH = 1000
-_NEWEST_FIRST = "ORDER BY t.reported_at DESC, t.id DESC"
+# In these, {time} is the column that the search walks by: the work table's copy, if it starts there.
+_NEWEST_FIRST = "ORDER BY {time} DESC, t.id DESC"
+_AFTER = " AND {time} <= :after_at AND ({time}, t.id) < (:after_at, :after_id)"
 
 _CONDITIONS = {
     "provider": "t.provider = :provider",
     "states": "t.state = ANY(:states)",
-    "since": "t.reported_at >= :since",
-    "until": "t.reported_at < :until",
+    "since": "{time} >= :since",
+    "until": "{time} < :until",
     "merchant": "t.merchant_id = :merchant",
     "case_reason": """t.id IN (SELECT transaction_id FROM payments_worker.cases
         WHERE closed_at IS NULL AND reason = :case_reason)""",
@@ -108,11 +110,10 @@ class Selection:
 
 
 def page(database: Database, wanted: Filter, *, after: Cursor | None = None, most: int) -> Page:
-    source, parameters = _matching(wanted)
+    source, parameters = _matching(wanted, f"{_AFTER if after else ''} {_NEWEST_FIRST}")
     if after:
-        source += " AND t.reported_at <= :after_at AND (t.reported_at, t.id) < (:after_at, :after_id)"
         parameters |= {"after_at": after.reported_at, "after_id": after.id}
-    rows = database.run(f"SELECT t.id {source} {_NEWEST_FIRST} LIMIT :most", most=most + 1, **parameters)
+    rows = database.run(f"SELECT t.id {source} LIMIT :most", most=most + 1, **parameters)
     found = load(database, [each for (each,) in rows[:most]])
     return Page(found, Cursor(found[-1].reported_at, found[-1].id) if found and len(rows) > most else None)
 
@@ -127,8 +128,8 @@ def count(database: Database, wanted: Filter, *, most: int | None = None) -> int
 
 def select(database: Database, wanted: Filter) -> AbstractContextManager[Selection]:
     """The ids that match at this moment. No snapshot stays open, so a slow caller holds back no vacuum."""
-    source, parameters = _matching(wanted)
-    statement = sqlalchemy.text(f"SELECT t.id {source} {_NEWEST_FIRST}").execution_options(yield_per=10_000)
+    source, parameters = _matching(wanted, f" {_NEWEST_FIRST}")
+    statement = sqlalchemy.text(f"SELECT t.id {source}").execution_options(yield_per=10_000)
 
     def matches() -> Iterator[str]:
         with database.transaction(SCAN_SECONDS) as connection:
@@ -157,8 +158,8 @@ def stream(database: Database, wanted: Filter) -> Iterator[Transaction]:
 
 
 def still_matching(database: Database, wanted: Filter, ids: Sequence[str]) -> set[str]:
-    source, parameters = _matching(wanted, by_key=True)
-    sql = f"{BY_INDEX} SELECT t.id {source} AND t.id = ANY(:ids)"
+    source, parameters = _matching(wanted, " AND t.id = ANY(:ids)", by_key=True)
+    sql = f"{BY_INDEX} SELECT t.id {source}"
     return {each for (each,) in database.run(sql, ids=list(ids), **parameters)}
 
 
@@ -173,24 +174,26 @@ def load(database: Database, ids: Sequence[str]) -> list[Transaction]:
     return [found[each] for each in ids if each in found]
 
 
-def _matching(wanted: Filter, *, by_key: bool = False) -> tuple[str, dict[str, Any]]:
+def _matching(wanted: Filter, ending: str = "", *, by_key: bool = False) -> tuple[str, dict[str, Any]]:
     """The FROM and WHERE clauses, and their parameters. With `by_key`, the caller adds a few ids."""
     states = {each for name in wanted.states for each in (OPEN_STATES if name == OPEN else [State(name)])}
     parameters = asdict(wanted) | {"states": sorted(states) or None, "open_states": sorted(OPEN_STATES)}
     conditions = [sql for name, sql in _CONDITIONS.items() if parameters[name] is not None]
     where = " AND ".join(conditions or ["true"])
     if not wanted.queue and not (states and states <= OPEN_STATES):
-        return f"FROM payments_worker.transactions t WHERE {where}", parameters
+        return f"FROM payments_worker.transactions t WHERE {where}{ending}".format(
+            time="t.reported_at"
+        ), parameters
     if wanted.queue:
         where += " AND w.queue = :queue"
         parameters["queue"] = Queue[wanted.queue.upper()]
     if wanted.provider is not None:
         where += " AND w.provider = :provider"
     # OFFSET 0 makes the planner start from the first table: a few ids, or else the few rows of work.
-    if by_key or wanted.reference is not None:
+    if by_key or wanted.reference is not None or wanted.merchant is not None:
         tables = """payments_worker.transactions t,
             LATERAL (SELECT * FROM payments_worker.work WHERE transaction_id = t.id OFFSET 0) w"""
     else:
         tables = """payments_worker.work w,
             LATERAL (SELECT * FROM payments_worker.transactions WHERE id = w.transaction_id OFFSET 0) t"""
-    return f"FROM {tables} WHERE {where}", parameters
+    return f"FROM {tables} WHERE {where}{ending}".format(time="w.reported_at"), parameters

@@ -45,6 +45,7 @@ class WorkRow(Struct, gc=False):
     queue: Queue
     due_at: datetime | None
     review_at: datetime | None
+    reported_at: datetime
     # The lease that this writer holds, and now gives back.
     leased_until: datetime | None
 
@@ -207,7 +208,7 @@ _STATEMENTS = {
         INSERT INTO payments_worker.work AS stored
         SELECT * FROM json_populate_recordset(NULL::payments_worker.work, :work)
         ON CONFLICT (transaction_id) DO UPDATE SET queue = excluded.queue, due_at = excluded.due_at,
-            review_at = excluded.review_at,
+            review_at = excluded.review_at, reported_at = excluded.reported_at,
             leased_until = nullif(stored.leased_until, excluded.leased_until)""",
     "history": f"""
         INSERT INTO payments_worker.history ({_names(HistoryEntry)})

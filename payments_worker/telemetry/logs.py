@@ -36,8 +36,15 @@ def configure_logs(level: str) -> None:
     logging.basicConfig(
         handlers=[handler], level=max(logging.INFO, logging.getLevelName(level.upper())), force=True
     )
+    logging.getLogger("celery.beat").addFilter(_first_line_only)
     for name in _QUIET:
         logging.getLogger(name).setLevel(logging.WARNING)
+
+
+def _first_line_only(record: logging.LogRecord) -> bool:
+    """While the broker is down, beat writes a whole stack for every tick."""
+    record.msg, record.args, record.exc_info = record.getMessage().partition("\n")[0], (), None
+    return True
 
 
 def _stamps() -> list[Any]:

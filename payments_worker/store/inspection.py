@@ -1,40 +1,11 @@
-"""Counts of what is under way, for `status` and `check`."""
+"""What `status` and `check` look up that no counter holds."""
 
 from datetime import datetime
 
-from msgspec import Struct
-
-from ..domain.model import OPEN_STATES
 from .database import Database
 
 _UNDER_WAY = """payments_worker.work w,
     LATERAL (SELECT * FROM payments_worker.transactions WHERE id = w.transaction_id OFFSET 0) t"""
-
-
-class Load(Struct):
-    """One provider's."""
-
-    open: int = 0
-    focused: int = 0
-    oldest_open_at: datetime | None = None
-    # Calls whose time has come, and that no worker has taken.
-    due: int = 0
-    oldest_due_at: datetime | None = None
-
-
-def load_by_provider(database: Database, now: datetime) -> dict[str, Load]:
-    rows = database.run(
-        f"""SELECT provider, count(*) FILTER (WHERE is_open), count(*) FILTER (WHERE is_open AND focused),
-            min(reported_at) FILTER (WHERE is_open),
-            count(*) FILTER (WHERE free_at <= :now AND due_at IS NOT NULL),
-            min(free_at) FILTER (WHERE free_at <= :now AND due_at IS NOT NULL)
-        FROM (SELECT w.provider, focused, reported_at, state = ANY(:open) AS is_open, due_at,
-                greatest(due_at, leased_until) AS free_at FROM {_UNDER_WAY}) found
-        GROUP BY 1""",
-        open=sorted(OPEN_STATES),
-        now=now,
-    )
-    return {provider: Load(*counts) for provider, *counts in rows}
 
 
 def states_since(database: Database, since: datetime) -> dict[str, int]:
