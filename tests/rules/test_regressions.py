@@ -366,3 +366,15 @@ def test_a_compensation_never_goes_back_to_a_provider_that_was_tried(make_world)
     world.run(minutes=1)
 
     assert (world.state("t:2"), world.transaction("t:3")) == ("FAILED", None)
+
+
+def test_a_cancel_stops_a_compensation_that_has_not_left(with_van_a):
+    world = with_van_a(compensate_with=["van_b"])
+    world.seed("t", status="FAILED", code="91")
+    world.report("t", alternate_requests={"van_b": REQUEST})
+    world.record(world.call(world.claim()))
+
+    checkout.cancel(world.core, "t")
+    world.run(minutes=1)
+
+    assert (world.transaction("t:2").code, world.van_b.ledger.calls()) == ("not_sent", [])
