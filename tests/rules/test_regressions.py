@@ -378,3 +378,16 @@ def test_a_cancel_stops_a_compensation_that_has_not_left(with_van_a):
     world.run(minutes=1)
 
     assert (world.transaction("t:2").code, world.van_b.ledger.calls()) == ("not_sent", [])
+
+
+def test_not_found_counts_from_a_send_that_ended_minutes_after_the_report(with_van_a):
+    world = with_van_a(idempotency_window="24h")
+    world.script("t", sends=("never_received",))
+    world.report("t", request=REQUEST, timeout_type="connection")
+    frozen = world.claim()
+    world.clock.time += timedelta(minutes=4)
+    world.record(world.call(frozen))
+
+    world.run(minutes=6)
+
+    assert world.state("t") == "TIMEOUT"
