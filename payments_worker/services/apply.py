@@ -7,7 +7,7 @@ from datetime import datetime
 import structlog
 from msgspec.structs import replace
 
-from ..domain.commands import Command
+from ..domain.commands import Command, Review
 from ..domain.decide import decide, methods_needed
 from ..domain.decision import Context, Decision, Outcome
 from ..domain.evidence import Evidence
@@ -134,7 +134,7 @@ def _decide(before: Payment, changes: list[Change], context: Context, batch: wri
             batch.tally.evidence(known, change.command, decision.transaction or known, context.now)
         payment = decision.payment
         decisions.append(decision)
-        if change.lease and change.transaction_id:
+        if (change.lease or isinstance(command, Review)) and change.transaction_id:
             leases[change.transaction_id] = change.lease
         if change.letter_id and decision.outcome is not Outcome.UNKNOWN:
             batch.applied_inbox.append(change.letter_id)

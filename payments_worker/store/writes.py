@@ -23,6 +23,11 @@ from .events import HOLD_FEED
 from .payments import METHOD_COUNT
 
 
+# The transactions whose work was taken up, and so must be written even if it stays the same.
+# Each has the lease that is given back, if there was one.
+Leases = Mapping[str, datetime | None]
+
+
 class Stale(Exception):
     """Another writer came first, and nothing was written. With no ids, any payment may be the one."""
 
@@ -76,7 +81,7 @@ class Batch:
     def counts(self) -> list[Count]:
         return self.tally.counts()
 
-    def add(self, before: Payment, decisions: list[Decision], leases: Mapping[str, datetime]) -> None:
+    def add(self, before: Payment, decisions: list[Decision], leases: Leases) -> None:
         """Add one payment's decisions, each made on the one before. Payments must come in order of id."""
         after = decisions[-1].payment
         if not leases and after == before and not any(each.history for each in decisions):
@@ -109,7 +114,7 @@ class Batch:
         )
 
     def _add_transaction(
-        self, before: Transaction | None, after: Transaction, leases: Mapping[str, datetime]
+        self, before: Transaction | None, after: Transaction, leases: Leases
     ) -> None:
         lease = leases.get(after.id)
         if before is None:
@@ -119,7 +124,7 @@ class Batch:
             self.changed_transactions.append(after)
             self.tally.transaction(before, after)
         work = work_of(after)
-        if lease is None and work == (before and work_of(before)):
+        if after.id not in leases and work == (before and work_of(before)):
             return
         if work:
             self.work.append(WorkRow(after.id, after.payment_id, after.provider, *work, lease))
