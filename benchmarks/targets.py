@@ -42,6 +42,10 @@ def post_at_rate(rig, path, bodies, per_second):
     return uvloop.run(post_all())
 
 
+def spread(seconds):
+    return f"median {median(seconds) * 1000:.1f} ms, p99 {percentile(seconds, 0.99) * 1000:.1f} ms"
+
+
 def reports(ids, **fields):
     return [lambda each=each: config.report_fields(each, datetime.now(UTC), **fields) for each in ids]
 
@@ -91,7 +95,7 @@ def beside_a_hanging_provider(bench, rig):
     )
 
 
-def lateness(bench, rig, inquiries_per_second=3500, delay_seconds=5):
+def lateness(bench, rig, inquiries_per_second=2200, delay_seconds=5):
     """Each is asked twice. The second is late by whatever passes beyond its due time."""
     url = rig.start_provider(0.05)
     schedule = {"inquiry_delays": ["0s", f"{delay_seconds}s"]}
@@ -114,7 +118,7 @@ def lateness(bench, rig, inquiries_per_second=3500, delay_seconds=5):
         for name, at in planned
         for each in (asked[name][0] - at[0], asked[name][1] - at[1] - delay_seconds)
     ]
-    return f"at {inquiries_per_second} inquiries a second: median {median(late):.2f} s, p99 {percentile(late, 0.99):.2f} s"
+    return f"at {inquiries_per_second} inquiries a second: {spread(late)}"
 
 
 def single_reports(bench, rig):
@@ -122,7 +126,7 @@ def single_reports(bench, rig):
     rig.configure(providers={"van_a": config.provider(url)}).start("api", *WORKERS, "beat")
     post_at_rate(rig, "/v1/timeouts", reports(transaction_ids(300, prefix="warm")), 100)
     took = [each for _, each in post_at_rate(rig, "/v1/timeouts", reports(transaction_ids(6000)), 300)]
-    return f"at 300 a second, workers running: median {median(took) * 1000:.1f} ms, p99 {percentile(took, 0.99) * 1000:.1f} ms"
+    return f"at 300 a second, workers running: {spread(took)}"
 
 
 def batch_reports(bench, rig):

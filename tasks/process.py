@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from importlib import import_module
 
 from celery import signals
 
@@ -17,8 +18,10 @@ except ConfigurationError as error:
 drains = Drains(core)
 
 
-@signals.worker_ready.connect
+@signals.worker_init.connect
 def _start(**_: object) -> None:
+    # Loaded now, or the first inquiry would wait for it.
+    import_module("payments_worker.transport.aiohttp_driver")
     # Batches make many short-lived objects; looking through the libraries' for garbage each time is waste.
     gc.freeze()
     gc.set_threshold(20_000)

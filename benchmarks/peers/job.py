@@ -46,6 +46,10 @@ def write_arguments(answer):
     )
 
 
+async def _keep_as_it_is(_connection):
+    pass
+
+
 class AsyncJob:
     """On aiohttp, asyncpg and redis.asyncio."""
 
@@ -55,8 +59,9 @@ class AsyncJob:
         import redis.asyncio
 
         self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
-        self.pool = await asyncpg.create_pool(DATABASE_URL, min_size=10, max_size=20)
-        self.redis = redis.asyncio.from_url(REDIS_URL, max_connections=2000)
+        # By default, asyncpg resets a connection after each use, and redis-py sets a timer for each command.
+        self.pool = await asyncpg.create_pool(DATABASE_URL, min_size=20, max_size=20, reset=_keep_as_it_is)
+        self.redis = redis.asyncio.from_url(REDIS_URL, max_connections=2000, protocol=2, socket_timeout=None)
         self.unlock = self.redis.register_script(redis_lock.UNLOCK_SCRIPT)
         return self
 

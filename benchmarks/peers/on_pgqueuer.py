@@ -1,3 +1,4 @@
+import asyncio
 import os
 
 import asyncpg
@@ -6,40 +7,53 @@ from pgqueuer import AsyncpgDriver, AsyncpgPoolDriver, Queries, QueueManager
 
 from . import job
 
-# The fastest of those tried; set these to try others.
-BATCH_SIZE = int(os.environ.get("PGQUEUER_BATCH_SIZE", "100"))
-CONCURRENCY = int(os.environ.get("PGQUEUER_CONCURRENCY", "400"))
+# Half and double these were no faster; set them to try others.
+BATCH_SIZE = int(os.environ.get("PGQUEUER_BATCH_SIZE", "200"))
+CONCURRENCY = int(os.environ.get("PGQUEUER_CONCURRENCY", "800"))
 
 
 async def connect():
     return Queries(AsyncpgDriver(await asyncpg.connect(job.DATABASE_URL)))
 
 
+async def enqueue(queries, payloads):
+    await queries.enqueue(["inquire"] * len(payloads), payloads, [0] * len(payloads))
+
+
 async def _load(ids):
     queries = await connect()
     await queries.install()
-    await queries.enqueue(["inquire"] * len(ids), [each.encode() for each in ids], [0] * len(ids))
+    await enqueue(queries, [each.encode() for each in ids])
 
 
 async def _work():
-    work = await job.AsyncJob().open()
-    manager, follow_ups = QueueManager(await connect()), Queries(AsyncpgPoolDriver(work.pool))
+    work, manager, to_ask_again = await job.AsyncJob().open(), QueueManager(await connect()), []
 
     @manager.entrypoint("inquire")
     async def inquire(message):
         answer = await work.inquire(message.payload.decode())
         if answer["status"] == "PROCESSING":
-            await follow_ups.enqueue("inquire", message.payload)
+            enqueued = asyncio.get_running_loop().create_future()
+            to_ask_again.append((message.payload, enqueued))
+            await enqueued
         elif job.EVENTS_SECRET:
-            await follow_ups.enqueue("push", job.event_body(answer).encode())
+            # In the same job, which is cheaper than a job of its own.
+            await work.push(job.event_body(answer).encode())
 
-    if job.EVENTS_SECRET:
+    async def enqueue_in_batches():
+        """Faster than PgQueuer's own retries, and than enqueueing one at a time."""
+        queries = Queries(AsyncpgPoolDriver(work.pool))
+        while True:
+            await asyncio.sleep(0.01)
+            batch, to_ask_again[:] = to_ask_again[:], []
+            if batch:
+                await enqueue(queries, [payload for payload, _ in batch])
+            for _, enqueued in batch:
+                enqueued.set_result(None)
 
-        @manager.entrypoint("push")
-        async def push(message):
-            await work.push(message.payload)
-
-    await manager.run(batch_size=BATCH_SIZE, max_concurrent_tasks=CONCURRENCY)
+    await asyncio.gather(
+        manager.run(batch_size=BATCH_SIZE, max_concurrent_tasks=CONCURRENCY), enqueue_in_batches()
+    )
 
 
 def load(ids):

@@ -52,7 +52,7 @@ CREATE TABLE payments_worker.transactions (
     closed_at timestamptz,
     focused boolean NOT NULL,
     UNIQUE (payment_id, attempt)
-) WITH (fillfactor = 60);
+) WITH (fillfactor = 45);
 CREATE INDEX transactions_by_time ON payments_worker.transactions (reported_at);
 CREATE INDEX transactions_by_order ON payments_worker.transactions (order_id) WHERE order_id IS NOT NULL;
 CREATE INDEX transactions_by_merchant ON payments_worker.transactions (merchant_id, reported_at)
@@ -92,9 +92,12 @@ CREATE TABLE payments_worker.history (
     provider_reference text COLLATE "C",
     duration_ms integer,
     PRIMARY KEY (payment_id, id)
-);
-CREATE INDEX history_by_provider_reference ON payments_worker.history (provider_reference)
-    WHERE provider_reference IS NOT NULL;
+) WITH (autovacuum_vacuum_insert_scale_factor = 0, autovacuum_vacuum_insert_threshold = 100000);
+-- Providers' ids come in no order, so a B-tree would dirty a page for each. Vacuum fills this one in
+-- later, and until then a search reads the newest rows themselves.
+CREATE INDEX history_by_provider_reference ON payments_worker.history USING brin (
+    provider_reference text_bloom_ops(n_distinct_per_range = 1500, false_positive_rate = 0.0002)
+) WITH (pages_per_range = 48);
 
 CREATE TABLE payments_worker.events (
     position bigserial PRIMARY KEY,
