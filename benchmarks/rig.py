@@ -185,6 +185,11 @@ def servers():
     with ExitStack() as stack:
         directory = stack.enter_context(scratch_directory())
         postgres = stack.enter_context(Postgres(directory, durable=True))
+        # As a server with this much data would be set up. Every contender gets the same.
+        for setting in ("shared_buffers = '4GB'", "max_wal_size = '8GB'"):
+            execute(postgres.url, f"ALTER SYSTEM SET {setting}")
+        postgres.stop()
+        postgres.start()
         if execute(
             postgres.url, "SELECT current_setting('fsync'), current_setting('synchronous_commit')"
         ) != [("on", "on")]:

@@ -2,4 +2,14 @@
 
 from . import drains, health, intake, maintenance, operators, process, retention, settlement, source
 
-__all__ = ["drains", "health", "intake", "maintenance", "operators", "process", "retention", "settlement", "source"]
+__all__ = [
+    "drains",
+    "health",
+    "intake",
+    "maintenance",
+    "operators",
+    "process",
+    "retention",
+    "settlement",
+    "source",
+]

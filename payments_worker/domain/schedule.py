@@ -21,6 +21,7 @@ class Work(NamedTuple):
     due_at: datetime | None
     review_at: datetime | None
     reported_at: datetime
+    state: State
 
 
 def work_of(transaction: Transaction) -> Work | None:
@@ -28,7 +29,9 @@ def work_of(transaction: Transaction) -> Work | None:
     progress = transaction.progress
     due_at = next_call_at(progress)
     if due_at or progress.review_at or transaction.is_open:
-        return Work(queue_of(transaction), due_at, progress.review_at, transaction.reported_at)
+        return Work(
+            queue_of(transaction), due_at, progress.review_at, transaction.reported_at, transaction.state
+        )
     return None
 
 

@@ -10,7 +10,7 @@ from ..transport.messages import Job, Transport
 
 BATCH_MAX = 200
 NAMED_MAX = 50
-# Under a backlog, answers wait this long for company: a batch costs little more than one row.
+# While they keep coming, answers wait this long for company: a batch costs little more than one row.
 _LINGER_SECONDS = 0.02
 # A longer wait is left to a countdown task, which holds no thread.
 WAIT_MAX_SECONDS = 2
@@ -76,6 +76,7 @@ class Drain:
         self._answers: deque[Job] = deque()
         self._unrecorded: dict[int, Job] = {}
         self._enough_answers = 1
+        self._answers_last_turn = 0
         # On time.monotonic(); None when nothing is known to be due.
         self._claim_at: float | None = None
         self._woken = False
@@ -138,6 +139,7 @@ class Drain:
 
     def _record(self) -> dict[str, str]:
         jobs = [self._answers.popleft() for _ in range(min(len(self._answers), 2 * BATCH_MAX))]
+        self._answers_last_turn = len(jobs)
         if not jobs:
             return {}
         try:
@@ -177,5 +179,7 @@ class Drain:
                 if self._slots.free >= self._enough_answers:
                     return
                 timeout = _LINGER_SECONDS
+        elif self._answers_last_turn and len(self._unrecorded) > 1:
+            self._enough_answers, timeout = min(BATCH_MAX, len(self._unrecorded)), _LINGER_SECONDS
         if len(self._answers) < self._enough_answers and not self._woken:
             self._nudge.wait(timeout)

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 COUNTDOWN_MAX_SECONDS = 340
 # How long a wake-up whose message was lost can swallow later ones.
 _MERGE_SECONDS = 2
+# A task costs more than the report that it is for, so a stream of reports shares them.
+_REST_SECONDS = 0.04
 
 log = structlog.get_logger()
 
@@ -98,6 +101,7 @@ class CeleryWaker:
             if not batch:
                 return
             self._publish(app, batch)
+            time.sleep(_REST_SECONDS)
 
     def _publish(self, app: "Celery", batch: dict[Wakeup, tuple[float, bool]]) -> None:
         unsent = self._unmerged(batch)

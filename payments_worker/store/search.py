@@ -21,15 +21,15 @@ OPEN = "open"
 SCAN_SECONDS = 600
 
 _BATCH = 1000
-# In these, {time} is the column that the search walks by: the work table's copy, if it starts there.
-_NEWEST_FIRST = "ORDER BY {time} DESC, t.id DESC"
-_AFTER = " AND {time} <= :after_at AND ({time}, t.id) < (:after_at, :after_id)"
+# In these, {start} is the table that the search walks: work has its own copy of the time and the state.
+_NEWEST_FIRST = "ORDER BY {start}.reported_at DESC, t.id DESC"
+_AFTER = " AND {start}.reported_at <= :after_at AND ({start}.reported_at, t.id) < (:after_at, :after_id)"
 
 _CONDITIONS = {
     "provider": "t.provider = :provider",
-    "states": "t.state = ANY(:states)",
-    "since": "{time} >= :since",
-    "until": "{time} < :until",
+    "states": "{start}.state = ANY(:states)",
+    "since": "{start}.reported_at >= :since",
+    "until": "{start}.reported_at < :until",
     "merchant": "t.merchant_id = :merchant",
     "case_reason": """t.id IN (SELECT transaction_id FROM payments_worker.cases
         WHERE closed_at IS NULL AND reason = :case_reason)""",
@@ -181,9 +181,7 @@ def _matching(wanted: Filter, ending: str = "", *, by_key: bool = False) -> tupl
     conditions = [sql for name, sql in _CONDITIONS.items() if parameters[name] is not None]
     where = " AND ".join(conditions or ["true"])
     if not wanted.queue and not (states and states <= OPEN_STATES):
-        return f"FROM payments_worker.transactions t WHERE {where}{ending}".format(
-            time="t.reported_at"
-        ), parameters
+        return f"FROM payments_worker.transactions t WHERE {where}{ending}".format(start="t"), parameters
     if wanted.queue:
         where += " AND w.queue = :queue"
         parameters["queue"] = Queue[wanted.queue.upper()]
@@ -196,4 +194,4 @@ def _matching(wanted: Filter, ending: str = "", *, by_key: bool = False) -> tupl
     else:
         tables = """payments_worker.work w,
             LATERAL (SELECT * FROM payments_worker.transactions WHERE id = w.transaction_id OFFSET 0) t"""
-    return f"FROM {tables} WHERE {where}{ending}".format(time="w.reported_at"), parameters
+    return f"FROM {tables} WHERE {where}{ending}".format(start="w"), parameters

@@ -13,7 +13,7 @@ from ..domain.cases import CaseClosing, NewCase
 from ..domain.decision import Decision, HistoryEntry
 from ..domain.events import Event
 from ..domain.measures import Count
-from ..domain.model import Payment, PaymentState, Queue, Transaction
+from ..domain.model import Payment, PaymentState, Queue, State, Transaction
 from ..domain.policy import Method
 from ..domain.schedule import work_of
 from ..domain.tally import Tally
@@ -51,6 +51,7 @@ class WorkRow(Struct, gc=False):
     due_at: datetime | None
     review_at: datetime | None
     reported_at: datetime
+    state: State
     # The lease that this writer holds, and now gives back.
     leased_until: datetime | None
 
@@ -113,9 +114,7 @@ class Batch:
             {"id": payment_id, "merchant": method[0], "fingerprint": method[1], "seen": transactions_seen}
         )
 
-    def _add_transaction(
-        self, before: Transaction | None, after: Transaction, leases: Leases
-    ) -> None:
+    def _add_transaction(self, before: Transaction | None, after: Transaction, leases: Leases) -> None:
         lease = leases.get(after.id)
         if before is None:
             self.new_transactions.append(after)
@@ -213,7 +212,7 @@ _STATEMENTS = {
         INSERT INTO payments_worker.work AS stored
         SELECT * FROM json_populate_recordset(NULL::payments_worker.work, :work)
         ON CONFLICT (transaction_id) DO UPDATE SET queue = excluded.queue, due_at = excluded.due_at,
-            review_at = excluded.review_at, reported_at = excluded.reported_at,
+            review_at = excluded.review_at, reported_at = excluded.reported_at, state = excluded.state,
             leased_until = nullif(stored.leased_until, excluded.leased_until)""",
     "history": f"""
         INSERT INTO payments_worker.history ({_names(HistoryEntry)})

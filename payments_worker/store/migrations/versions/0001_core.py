@@ -67,13 +67,16 @@ CREATE TABLE payments_worker.work (
     provider text COLLATE "C" NOT NULL,
     queue text COLLATE "C" NOT NULL,
     due_at timestamptz,
-    reported_at timestamptz NOT NULL,
     review_at timestamptz,
+    -- Copied from the transaction, for searches.
+    reported_at timestamptz NOT NULL,
+    state text NOT NULL,
     leased_until timestamptz
 ) WITH (fillfactor = 50, autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 5000);
 CREATE INDEX work_due ON payments_worker.work (provider, queue, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX work_by_time ON payments_worker.work (reported_at);
 CREATE INDEX work_focused_by_time ON payments_worker.work (reported_at) WHERE queue = 'payments.focused';
+CREATE INDEX work_rare_by_time ON payments_worker.work (reported_at) WHERE state <> 'TIMEOUT';
 CREATE INDEX work_to_review ON payments_worker.work (review_at) WHERE review_at IS NOT NULL;
 
 CREATE TABLE payments_worker.history (
