@@ -184,12 +184,8 @@ def servers():
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with ExitStack() as stack:
         directory = stack.enter_context(scratch_directory())
-        postgres = stack.enter_context(Postgres(directory, durable=True))
         # As a server with this much data would be set up. Every contender gets the same.
-        for setting in ("shared_buffers = '4GB'", "max_wal_size = '8GB'"):
-            execute(postgres.url, f"ALTER SYSTEM SET {setting}")
-        postgres.stop()
-        postgres.start()
+        postgres = stack.enter_context(Postgres(directory, shared_buffers="4GB", max_wal_size="8GB"))
         if execute(
             postgres.url, "SELECT current_setting('fsync'), current_setting('synchronous_commit')"
         ) != [("on", "on")]:

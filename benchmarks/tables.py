@@ -74,7 +74,7 @@ def fill(rig, *groups, ordered_ids=False):
 
 @contextmanager
 def _in_a_hurry(rig):
-    settings = {"full_page_writes": "off", "max_wal_size": "8GB"}
+    settings = {"full_page_writes": "off"}
     for name, value in settings.items():
         rig.sql(f"ALTER SYSTEM SET {name} = '{value}'")
     rig.sql("SELECT pg_reload_conf()")

@@ -44,9 +44,9 @@ class Postgres(LocalServer):
     # After a crash, the old backends take a moment to notice and exit.
     passing_failure = "pre-existing shared memory block"
 
-    def __init__(self, directory: Path | str, durable: bool = True) -> None:
+    def __init__(self, directory: Path | str, durable: bool = True, **settings: str) -> None:
         super().__init__(directory)
-        self.durable = durable
+        self.durable, self._settings = durable, settings
 
     @property
     def url(self) -> str:
@@ -72,6 +72,7 @@ class Postgres(LocalServer):
             "fsync": "on" if self.durable else "off",
             # Failed statements carry payments, and do not belong in a log.
             "log_min_error_statement": "panic",
+            **self._settings,
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
         return [str(initdb.with_name("postgres")), "-D", str(data), *options]

@@ -24,8 +24,8 @@ from pydantic_settings import (
 )
 
 from .access import Flower, Tokens
-from .embedded import announced_urls
 from .alerts import Alerts
+from .embedded import announced_urls
 from .events import Events
 from .health import BreakerSettings, Health, TimeoutChain
 from .retention import Retention

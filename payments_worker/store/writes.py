@@ -22,7 +22,6 @@ from .database import BY_INDEX, Database, to_json
 from .events import HOLD_FEED
 from .payments import METHOD_COUNT
 
-
 # The transactions whose work was taken up, and so must be written even if it stays the same.
 # Each has the lease that is given back, if there was one.
 Leases = Mapping[str, datetime | None]

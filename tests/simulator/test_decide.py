@@ -118,7 +118,7 @@ class OnePayment(RuleBasedStateMachine):
     def follow_the_schedule(self, answer, steps):
         for _ in range(steps):
             works = filter(None, map(schedule.work_of, self.payment.transactions))
-            times = [at for work in works for at in work[1:] if at and at > self.now]
+            times = [at for work in works for at in (work.due_at, work.review_at) if at and at > self.now]
             if not self.drain(answer) and times:
                 self.wait_until(min(times))
 
