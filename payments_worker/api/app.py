@@ -10,6 +10,7 @@ from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 
 from ..runtime.batcher import Batcher
+from ..services.checkout import ask
 from ..services.core import Core
 from ..services.evidence import receive
 from ..services.intake import report_timeouts
@@ -44,6 +45,7 @@ def create_app(core: Core) -> FastAPI:
     app.state.limiter = FixedWindowRateLimiter(MemoryStorage())
     app.state.reports = Batcher(partial(report_timeouts, core))
     app.state.evidence = Batcher(partial(receive, core))
+    app.state.checkout = Batcher(partial(ask, core))
     for router in ROUTERS:
         app.include_router(router)
     answer_errors_as_problems(app)

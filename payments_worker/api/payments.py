@@ -1,19 +1,22 @@
 """Payments, their attempts, and their transactions."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Request, Response
 from msgspec import Struct
 
+from ..domain.commands import Cancel, OpenAttempt
 from ..domain.decision import Outcome
 from ..domain.model import PaymentState, State, Transaction
 from ..domain.payment_state import next_action
 from ..domain.policy import ProviderPolicy
 from ..services import checkout, views
+from ..services.changes import Change
 from ..services.forms import AttemptForm, Reference, Text
 from ..services.views import PaymentView, TransactionDetail
 from .access import AnyRole, Gateway, GatewayOrOperator
-from .exchange import call, core_of, read_form, reply
+from .exchange import call, core_of, in_time, read_form, reply
 from .openapi import described
 from .problems import Problem, ProblemDocument
 
@@ -56,7 +59,7 @@ async def open_attempt(
 ) -> Response:
     """Ask before each send. 409 means: do not send, and `state` says why."""
     form = await read_form(request, AttemptForm)
-    change = await call(checkout.open_attempt, core_of(request), payment_id, form, idempotency_key)
+    change = await _ask(request, checkout.attempt_of(core_of(request), payment_id, form, idempotency_key))
     decision, attempt = change.decision, change.transaction
     if decision is None:
         raise Problem(500, change.detail or "")
@@ -72,7 +75,7 @@ async def open_attempt(
 async def cancel(request: Request, payment_id: Reference, caller: GatewayOrOperator) -> Response:
     """No more resends or attempts, and any success is reversed. Accepted before a report."""
     actor = caller.name if caller.role == "operator" else None
-    change = await call(checkout.cancel, core_of(request), payment_id, actor)
+    change = await _ask(request, Cancel(payment_id, actor))
     if change.decision is None:
         raise Problem(500, change.detail or "")
     return reply(views.payment_view(change.decision.payment))
@@ -92,3 +95,8 @@ async def transaction(request: Request, transaction_id: Reference, _: AnyRole) -
     if found is None:
         raise Problem(404, f"There is no transaction {transaction_id}.")
     return reply(found)
+
+
+async def _ask(request: Request, command: OpenAttempt | Cancel) -> Change:
+    change: Change = await in_time(asyncio.wrap_future(request.app.state.checkout.submit(command)))
+    return change

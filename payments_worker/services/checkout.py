@@ -1,5 +1,7 @@
 """What the gateway asks of a payment, and tells of its attempts."""
 
+from collections.abc import Sequence
+
 from ..domain.commands import Cancel, OpenAttempt
 from ..domain.evidence import Answer, Evidence, Status
 from ..domain.model import Source
@@ -11,12 +13,15 @@ from .forms import AttemptForm, EvidenceForm
 from .intake import check_provider, transaction_fields
 
 
-def open_attempt(core: Core, payment_id: str, form: AttemptForm, opening_key: str | None = None) -> Change:
+def attempt_of(core: Core, payment_id: str, form: AttemptForm, opening_key: str | None = None) -> OpenAttempt:
     fields = transaction_fields(core, form, form.provider)
-    (change,) = apply(core, [OpenAttempt(payment_id=payment_id, opening_key=opening_key, **fields)])
-    if change.transaction:
-        apply_early(core, [change.transaction])
-    return change
+    return OpenAttempt(payment_id=payment_id, opening_key=opening_key, **fields)
+
+
+def ask(core: Core, requests: Sequence[OpenAttempt | Cancel]) -> list[Change]:
+    changes = apply(core, requests)
+    apply_early(core, changes)
+    return changes
 
 
 def gateway_evidence(core: Core, form: EvidenceForm) -> Evidence:
@@ -28,8 +33,3 @@ def gateway_evidence(core: Core, form: EvidenceForm) -> Evidence:
     answer.amount_minor, answer.currency = form.amount_minor, form.currency
     answer.provider_reference, answer.captured = form.provider_reference, form.captured
     return Evidence(form.transaction_id, Source.GATEWAY, answer, form.provider, form.payment_id)
-
-
-def cancel(core: Core, payment_id: str, actor: str | None = None, reason: str | None = None) -> Change:
-    (change,) = apply(core, [Cancel(payment_id, actor, reason)])
-    return change

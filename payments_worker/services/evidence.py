@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from ..domain.decision import Outcome
 from ..domain.evidence import Evidence
-from ..domain.model import Queue, Transaction
+from ..domain.model import Queue
 from ..runtime.wakeups import Wakeup
 from ..store import inbox
 from ..store.database import DatabaseUnavailable
@@ -29,14 +29,16 @@ def receive(core: Core, evidence: Sequence[Evidence]) -> list[Change]:
     return changes
 
 
-def apply_early(core: Core, transactions: Sequence[Transaction]) -> None:
-    """Apply what came before these transactions did.
+def apply_early(core: Core, changes: Sequence[Change]) -> None:
+    """Apply what came before these changes' transactions did.
 
     A callback and a report each commit and then look for the other, so at least one of them sees it.
     """
-    if transactions:
+    if transactions := [each.transaction for each in changes if each.transaction]:
         ids, payment_ids = {each.id for each in transactions}, {each.payment_id for each in transactions}
-        _apply(core, _changes(inbox.waiting_for(core.database, ids, payment_ids)))
+        # The changes are committed, and the sweep would apply the evidence anyway.
+        with suppress(DatabaseUnavailable):
+            _apply(core, _changes(inbox.waiting_for(core.database, ids, payment_ids)))
 
 
 def apply_waiting(core: Core) -> int:

@@ -1,7 +1,6 @@
 """The timeout hook. HTTP, the Celery task, imports and the source poll all come through here."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -14,7 +13,6 @@ from ..domain.commands import Report
 from ..domain.decision import Outcome
 from ..domain.model import Origin, State
 from ..settings.values import describe_errors
-from ..store.database import DatabaseUnavailable
 from .apply import apply
 from .core import Core
 from .evidence import apply_early
@@ -85,9 +83,7 @@ def report_timeouts(
         if transaction := change.transaction:
             receipt.payment_id, receipt.state = transaction.payment_id, transaction.state
     if not dry_run:
-        # The reports are committed, and the sweep would apply the evidence anyway.
-        with suppress(DatabaseUnavailable):
-            apply_early(core, [each.transaction for each in changes if each.transaction])
+        apply_early(core, changes)
     return receipts
 
 

@@ -25,7 +25,7 @@ _IDLE_SINCE = f"""SELECT id FROM {_OWED} AND NOT EXISTS (SELECT FROM payments_wo
 # An inquiry enters the history when it ends, but the work had resumed when it began.
 _FIRST_MOVES = """SELECT transaction_id, min(at - coalesce(duration_ms, 0) * interval '1 millisecond')
     FROM payments_worker.history WHERE at > '{}' GROUP BY 1"""
-_OLDEST_OWED = f"SELECT state, work::text, progress FROM {_OWED} ORDER BY reported_at LIMIT 3"
+_OLDEST_OWED = f"SELECT work::text, progress FROM {_OWED} ORDER BY work.reported_at LIMIT 3"
 _OWED_EVENTS = "SELECT payment_id, next_sequence FROM payments_worker.deliveries"
 _UNFINISHED = """SELECT (SELECT count(*) FROM payments_worker.work WHERE due_at IS NOT NULL)
     + (SELECT count(*) FROM payments_worker.deliveries)"""

@@ -21,7 +21,7 @@ def with_van_a(make_world):
 
 def ask_gate(world, **fields):
     form = AttemptForm(amount_minor=4990, currency="EUR", method_fingerprint="m", provider="van_a", **fields)
-    return checkout.open_attempt(world.core, "p", form).transaction
+    return checkout.ask(world.core, [checkout.attempt_of(world.core, "p", form)])[0].transaction
 
 
 def call_back(world, transaction_id, status, **fields):
@@ -125,7 +125,7 @@ def test_a_request_is_erased_when_its_key_no_longer_allows_a_resend(with_van_a):
 def test_a_cancelled_renewals_request_is_erased_while_it_is_still_unknown(world):
     world.report("t", request=REQUEST, renewal=True)
 
-    checkout.cancel(world.core, "t")
+    world.api.post("/v1/payments/t/cancel")
 
     assert stored_request(world) is None
 
@@ -172,7 +172,7 @@ def test_a_redriven_reversal_that_fails_again_has_a_case_again(world):
     world.script("t", reversals=("error",), repeat_last=True)
     world.seed("t")
     world.report("t")
-    checkout.cancel(world.core, "t")
+    world.api.post("/v1/payments/t/cancel")
     world.run(minutes=11)
     (case,) = cases.list_open(world.core.database, most=10)
     cases.close(world.core.database, [case.id], "oncall", "the provider is back", world.clock.time)
@@ -250,7 +250,7 @@ def test_an_operator_cannot_accept_a_refused_reversal_of_a_cancelled_payment(wor
     world.script("t", reversals=("refused",))
     world.seed("t")
     world.report("t")
-    checkout.cancel(world.core, "t")
+    world.api.post("/v1/payments/t/cancel")
     world.run(seconds=1)
 
     operators.resolve(world.core, ["t"], State.SUCCESS, "oncall", "keep it")
@@ -265,7 +265,7 @@ def test_a_reply_that_settles_nothing_makes_no_call_due_at_once(world, call, sta
     world.seed("t")
     world.report("t")
     if call is Source.REVERSAL:
-        checkout.cancel(world.core, "t")
+        world.api.post("/v1/payments/t/cancel")
         world.record(world.call(world.claim()))
     claimed = world.claim()
     (job,) = claimed[1]
@@ -298,7 +298,7 @@ def test_an_emergency_comes_back_when_the_resolution_that_closed_it_is_overruled
     world.script("t", reversals=("refused",), repeat_last=True)
     world.seed("t", kind=kind)
     world.report("t", kind=kind)
-    checkout.cancel(world.core, "t")
+    world.api.post("/v1/payments/t/cancel")
     world.run(seconds=1)
     operators.resolve(world.core, ["t"], State.REVERSED, "oncall", "the bank promised to send it back")
     assert world.cases() == []
@@ -313,7 +313,7 @@ def test_a_reversal_that_stands_in_for_an_inquiry_ends_at_the_horizon(with_van_a
     world.script("t", reversals=("error",), repeat_last=True)
     world.report("t")
     call_back(world, "t", "SUCCESS")
-    checkout.cancel(world.core, "t")
+    world.api.post("/v1/payments/t/cancel")
 
     world.run(days=1)
 
@@ -374,7 +374,7 @@ def test_a_cancel_stops_a_compensation_that_has_not_left(with_van_a):
     world.report("t", alternate_requests={"van_b": REQUEST})
     world.record(world.call(world.claim()))
 
-    checkout.cancel(world.core, "t")
+    world.api.post("/v1/payments/t/cancel")
     world.run(minutes=1)
 
     assert (world.transaction("t:2").code, world.van_b.ledger.calls()) == ("not_sent", [])

@@ -166,7 +166,8 @@ class Episode:
     def _is_busy(self):
         return self.query(
             """SELECT FROM payments_worker.work
-            WHERE state = 'PENDING' OR (state = 'TIMEOUT' AND queue = 'payments.inquiry' AND review_at < :soon) LIMIT 1""",
+            WHERE state = 'PENDING'
+                OR (state = 'TIMEOUT' AND queue = 'payments.inquiry' AND review_at < :soon) LIMIT 1""",
             soon=self.clock.time + timedelta(minutes=10),
         )
 
