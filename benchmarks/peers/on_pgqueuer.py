@@ -7,7 +7,7 @@ from pgqueuer import AsyncpgDriver, AsyncpgPoolDriver, Queries, QueueManager
 
 from . import job
 
-# Half and double these were no faster; set them to try others.
+# A half and a quarter of these were no faster; set them to try others.
 BATCH_SIZE = int(os.environ.get("PGQUEUER_BATCH_SIZE", "200"))
 CONCURRENCY = int(os.environ.get("PGQUEUER_CONCURRENCY", "800"))
 

@@ -21,7 +21,10 @@ def accept_report(decision: Decision, report: Report) -> None:
     if known and (known.progress.reported or (known.progress.polled and report.polled)):
         decision.reply(Outcome.REPEATED)
         return
-    transaction = decision.transaction = known or _add(decision, report)
+    transaction = known or _add(decision, report.transaction_id, report.provider, report, report.origin)
+    decision.transaction = transaction
+    if not known and report.payment_id not in (None, transaction.payment_id):
+        transaction.progress.reported_payment_id = report.payment_id
     previous_state = transaction.state
     if known and previous_state is not State.PENDING and not known.progress.polled:
         _count_from_report(decision, known, report)
@@ -69,26 +72,8 @@ def adopt(decision: Decision, evidence: Evidence) -> Transaction | None:
     if evidence.payment_id != payment.id or not evidence.provider or not payment.transactions:
         return None
     first = payment.transactions[0]
-    transaction = Transaction(
-        id=evidence.transaction_id,
-        payment_id=payment.id,
-        attempt=len(payment.transactions) + 1,
-        provider=evidence.provider,
-        kind=first.kind,
-        amount_minor=first.amount_minor,
-        currency=first.currency,
-        idempotency_key=evidence.transaction_id,
-        origin=Origin.EVIDENCE,
-        sent_at=decision.now,
-        reported_at=decision.now,
-        state=State.PENDING,
-        progress=Progress(),
-        focused=False,
-        renewal=False,
-        merchant_id=first.merchant_id,
-        order_id=first.order_id,
-    )
-    payment.transactions.append(transaction)
+    transaction = _add(decision, evidence.transaction_id, evidence.provider, first, Origin.EVIDENCE)
+    transaction.merchant_id, transaction.order_id = first.merchant_id, first.order_id
     decision.note(transaction, Action.OPENED, "an attempt that the gateway made itself", evidence.source)
     return transaction
 
@@ -124,18 +109,20 @@ def _wait_for_turn(decision: Decision, transaction: Transaction, report: Report)
         progress.inquire_at += report.first_inquiry_at - decision.now
 
 
-def _add(decision: Decision, report: Report) -> Transaction:
+def _add(
+    decision: Decision, transaction_id: str, provider: str, owed: Report | Transaction, origin: Origin
+) -> Transaction:
     payment = decision.payment
     transaction = Transaction(
-        id=report.transaction_id,
+        id=transaction_id,
         payment_id=payment.id,
         attempt=len(payment.transactions) + 1,
-        provider=report.provider,
-        kind=report.kind,
-        amount_minor=report.amount_minor,
-        currency=report.currency,
-        idempotency_key=report.transaction_id,
-        origin=report.origin,
+        provider=provider,
+        kind=owed.kind,
+        amount_minor=owed.amount_minor,
+        currency=owed.currency,
+        idempotency_key=transaction_id,
+        origin=origin,
         sent_at=decision.now,
         reported_at=decision.now,
         state=State.PENDING,
@@ -143,8 +130,6 @@ def _add(decision: Decision, report: Report) -> Transaction:
         focused=False,
         renewal=False,
     )
-    if report.payment_id not in (None, payment.id):
-        transaction.progress.reported_payment_id = report.payment_id
     payment.transactions.append(transaction)
     return transaction
 

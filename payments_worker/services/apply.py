@@ -11,6 +11,7 @@ from ..domain.commands import Command, Review
 from ..domain.decide import decide, methods_needed
 from ..domain.decision import Context, Decision, Outcome
 from ..domain.evidence import Evidence
+from ..domain.intents import WRITE_MARGIN
 from ..domain.model import Payment, Queue
 from ..domain.sends import OUR_ATTEMPTS
 from ..runtime.redis_link import RedisUnavailable
@@ -21,8 +22,9 @@ from .changes import Change
 from .core import Core
 from .grouping import group_by_payment
 
-# Only a crash leaves a lock to expire; a write takes milliseconds.
-_LOCK_SECONDS = 10
+# A write takes milliseconds. A lock is left to expire by a crash, or by a Redis that answered too late,
+# and must then hold the work up no longer than a lease does.
+_LOCK_SECONDS = WRITE_MARGIN.total_seconds()
 _TRIES_AS_A_BATCH = 4
 _TRIES_ALONE = 100
 

@@ -113,7 +113,7 @@ def page(database: Database, wanted: Filter, *, after: Cursor | None = None, mos
     source, parameters = _matching(wanted, f"{_AFTER if after else ''} {_NEWEST_FIRST}")
     if after:
         parameters |= {"after_at": after.reported_at, "after_id": after.id}
-    rows = database.run(f"SELECT t.id {source} LIMIT :most", most=most + 1, **parameters)
+    rows = database.run(f"{_planning(wanted)} SELECT t.id {source} LIMIT :most", most=most + 1, **parameters)
     found = load(database, [each for (each,) in rows[:most]])
     return Page(found, Cursor(found[-1].reported_at, found[-1].id) if found and len(rows) > most else None)
 
@@ -121,9 +121,8 @@ def page(database: Database, wanted: Filter, *, after: Cursor | None = None, mos
 def count(database: Database, wanted: Filter, *, most: int | None = None) -> int:
     """With `most`, counting stops there."""
     source, parameters = _matching(wanted)
-    return int(
-        database.value(f"SELECT count(*) FROM (SELECT {source} LIMIT :most) t", most=most, **parameters)
-    )
+    sql = f"{_planning(wanted)} SELECT count(*) FROM (SELECT {source} LIMIT :most) t"
+    return int(database.value(sql, most=most, **parameters))
 
 
 def select(database: Database, wanted: Filter) -> AbstractContextManager[Selection]:
@@ -133,7 +132,7 @@ def select(database: Database, wanted: Filter) -> AbstractContextManager[Selecti
 
     def matches() -> Iterator[str]:
         with database.transaction(SCAN_SECONDS) as connection:
-            connection.exec_driver_sql("SET LOCAL cursor_tuple_fraction = 1")
+            connection.exec_driver_sql(f"{_planning(wanted)} SET LOCAL cursor_tuple_fraction = 1")
             yield from connection.execute(statement, parameters).scalars()
 
     return spooled(matches())
@@ -172,6 +171,11 @@ def load(database: Database, ids: Sequence[str]) -> list[Transaction]:
     )
     found = {each.id: each for each in decode_transactions(text or "[]")}
     return [found[each] for each in ids if each in found]
+
+
+def _planning(wanted: Filter) -> str:
+    """The planner cannot tell how well the index of providers' references filters, and may scan instead."""
+    return "" if wanted.reference is None else "SET LOCAL enable_seqscan = off;"
 
 
 def _matching(wanted: Filter, ending: str = "", *, by_key: bool = False) -> tuple[str, dict[str, Any]]:

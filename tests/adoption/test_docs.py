@@ -18,8 +18,8 @@ from payments_worker.services import source
 from payments_worker.services.forms import EvidenceForm, ReportForm
 from payments_worker.settings.source import Source
 from payments_worker.transport.webhooks import signed_headers
-from tests.adoption.pages import DOCS, snippets
 from tests.support import config
+from tests.support.pages import DOCS, snippets
 from tests.support.servers import execute
 
 PAGE = (DOCS / "integration.md").read_text()

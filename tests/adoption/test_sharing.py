@@ -8,8 +8,8 @@ import redis
 from payments_worker.runtime.broker import create_app
 from payments_worker.runtime.redis_link import KEY_PREFIX
 from payments_worker.settings import Settings
-from tests.adoption.pages import snippets
 from tests.support import config
+from tests.support.pages import snippets
 from tests.support.servers import execute
 from tests.support.waiting import wait_for
 

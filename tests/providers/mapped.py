@@ -1,15 +1,14 @@
 """Helpers for tests of the http adapter."""
 
 import json
-import re
 import tomllib
-from pathlib import Path
 
 from payments_worker.providers.registry import load_providers
 from payments_worker.settings import Settings
 from payments_worker.transport.messages import Reply
+from tests.support import pages
+from tests.support.pages import ROOT
 
-ROOT = Path(__file__).parents[2]
 BASE_URL = "https://provider.example"
 SECRET = "whsec_c2VjcmV0"
 
@@ -24,7 +23,7 @@ def load_example(name, **changes):
 
 
 def snippets(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/providers" / page).read_text(), re.DOTALL)
+    return pages.snippets(f"providers/{page}", language)
 
 
 def reply(body, status=200, **headers):

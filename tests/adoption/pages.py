@@ -1,8 +1,0 @@
-import re
-from pathlib import Path
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def snippets(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.S)
