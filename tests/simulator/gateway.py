@@ -72,7 +72,7 @@ class Gateway:
             fields = intake.transaction_fields(self.core, form, provider)
             commands.append(OpenAttempt(payment_id=story.id, opening_key=key, **fields))
         changes = apply(self.core, commands)
-        evidence.apply_early(self.core, [each.transaction for each in changes if each.transaction])
+        evidence.apply_early(self.core, changes)
         for (story, _, _), change in zip(asks, changes, strict=True):
             if change.outcome is Outcome.APPLIED and not self.episode.happens(0.04):
                 attempt, stalls = change.transaction, self.episode.happens(0.1)

@@ -114,7 +114,7 @@ def _failed_test(tree, mutant):
         return mutant is None or mutant.rule not in _NEAREST.get(path.stem.removeprefix("test_"), "").split()
 
     files = sorted(tree.glob("tests/rules/test_*.py"), key=lambda path: (is_far(path), path))
-    command = [sys.executable, "-m", "pytest", "-qx", "--tb=no", "-rf", "--timeout=60", *files]
+    command = [sys.executable, "-m", "pytest", "-qx", "-n0", "--tb=no", "-rf", "--timeout=60", *files]
     run = subprocess.run(command, cwd=tree, capture_output=True, text=True, check=False)
     failed = re.search(r"^FAILED \S*?::(\w+)", run.stdout, re.MULTILINE)
     if run.returncode and not failed:
