@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from payments_worker.domain.commands import Cancel, OpenAttempt
+from payments_worker.domain.commands import Cancel
 from payments_worker.domain.decision import Outcome
 from payments_worker.runtime.redis_link import RedisUnavailable
 from payments_worker.sandbox import Seed
@@ -69,10 +69,8 @@ class Gateway:
         for story, key, method in asks:
             provider = self._any_provider()
             form = AttemptForm(**self._fields(story, provider, method) | {"provider": provider})
-            fields = intake.transaction_fields(self.core, form, provider)
-            commands.append(OpenAttempt(payment_id=story.id, opening_key=key, **fields))
-        changes = apply(self.core, commands)
-        evidence.apply_early(self.core, changes)
+            commands.append(checkout.attempt_of(self.core, story.id, form, key))
+        changes = checkout.ask(self.core, commands)
         for (story, _, _), change in zip(asks, changes, strict=True):
             if change.outcome is Outcome.APPLIED and not self.episode.happens(0.04):
                 attempt, stalls = change.transaction, self.episode.happens(0.1)
