@@ -46,6 +46,7 @@ class System:
             "PORT": str(self.port),
             "PAYMENTS_WORKER_CONFIG": str(directory / "config.toml"),
             "C_FORCE_ROOT": "1",
+            "PYTHONUNBUFFERED": "1",
         }
         self.processes = {}
         self.http = requests.Session()
