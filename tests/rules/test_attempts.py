@@ -168,6 +168,27 @@ def test_no_compensation(paired, seed, van_a, van_b):
     assert world.van_b.ledger.calls() == []
 
 
+def test_no_compensation_past_resend_within_even_if_the_sweep_is_late(paired):
+    world = paired({"resend_within": "5m"})
+    world.report("t", alternate_requests=ALTERNATE)
+    world.clock.time += timedelta(minutes=6)
+
+    world.callback("t", "FAILED", code="91")
+
+    assert [each.state for each in world.payment("t").transactions] == ["FAILED"]
+
+
+def test_no_compensation_when_someone_else_reversed_what_we_meant_to_give_up(paired):
+    world = paired({"give_up_within": "1h", "has_inquiry": False, "mode": "paused"})
+    world.report("t", alternate_requests=ALTERNATE)
+    world.run(minutes=9)
+    assert world.transaction("t").reversal_reason == "give_up"
+
+    world.callback("t", "REVERSED")
+
+    assert [each.state for each in world.payment("t").transactions] == ["REVERSED"]
+
+
 def test_a_failed_compensation_is_an_emergency_at_once(paired):
     world = paired()
     world.seed("p:1", status="FAILED", code="91")

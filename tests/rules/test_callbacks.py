@@ -77,6 +77,17 @@ def test_a_bad_signature_has_no_effect(world):
     assert len(world.transaction("t").history) == 1
 
 
+def test_a_provider_that_does_not_sign_only_triggers_an_inquiry(make_world):
+    world = make_world(providers={"van_a": {"callback_secret": [], "callback": {"signed": False}}})
+    world.report("t")
+    world.run(seconds=5)
+
+    assert world.callback("t", "SUCCESS").status_code == 200
+    world.run(seconds=1)
+
+    assert (world.state("t"), world.calls("t", "inquiry")) == ("TIMEOUT", [0, 5])
+
+
 def test_one_provider_cannot_speak_for_another(world):
     world.report("t")
 

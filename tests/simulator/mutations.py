@@ -22,6 +22,8 @@ from .run import own_servers
 ROOT = Path(__file__).parents[2]
 _TREE = ("payments_worker", "tasks", "tests")
 _SEED, _PAYMENTS = 1, 700
+# An episode takes seconds. Some mutants make the same write fail for ever.
+_PATIENCE_SECONDS = 120
 # The tests of the rule at hand go first, only so that a failure comes sooner.
 _NEAREST = {
     "finding_out": "1 2 3 4 5",
@@ -94,8 +96,9 @@ def _broken_promises(tree, servers):
     child.start()
     theirs.close()
     try:
-        return ours.recv()
+        return ours.recv() if ours.poll(_PATIENCE_SECONDS) else ["the work comes to an end"]
     finally:
+        child.kill()
         child.join()
 
 
