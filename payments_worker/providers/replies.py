@@ -17,7 +17,8 @@ TEXT_LENGTH_MAX = 255
 QUIET_SECONDS_DEFAULT = 5.0
 QUIET_SECONDS_MAX = 3600.0
 _ADVICE_SECONDS_MAX = 366 * 86400.0
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# What PostgreSQL cannot hold in text or JSON.
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class Unanswered(Exception):
@@ -113,7 +114,7 @@ def storable(answer: Answer) -> Answer:
 def _text(value: object) -> str:
     # A list or an object where text belongs could hold anything, the stored request included.
     text = str(value)[:TEXT_LENGTH_MAX] if isinstance(value, (str, int)) else "\ufffd"
-    return text if text.isprintable() else _UNSTORABLE.sub("\ufffd", text)
+    return text if text.isprintable() else UNSTORABLE.sub("\ufffd", text)
 
 
 def read_json(reply: Reply) -> dict[str, Any]:

@@ -18,13 +18,13 @@ from pydantic import (
 
 from ..domain.model import DeclineClass, Kind, TimeoutType
 from ..domain.money import AMOUNT_MINOR_MAX, EXPONENTS
+from ..providers.replies import UNSTORABLE
 
 ID_LENGTH_MAX = 200
 NESTING_MAX = 32
 OBJECT_BYTES_MAX = 64 * 1024
 BATCH_MAX = 1000
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 _LATEST = datetime(3000, 1, 1, tzinfo=UTC)
@@ -32,7 +32,7 @@ _as_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(","
 
 
 def is_storable(text: str) -> bool:
-    return not _UNSTORABLE.search(text)
+    return not UNSTORABLE.search(text)
 
 
 def _one_line(text: str) -> str:
