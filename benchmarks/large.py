@@ -11,7 +11,7 @@ from statistics import median
 
 import redis
 
-from payments_worker.services import sweep
+from payments_worker.services.work import sweep
 from tests.support import config
 
 from .drain import LATENCY_SECONDS, WORKERS

@@ -16,7 +16,7 @@ import psycopg2
 import redis
 
 from payments_worker.launcher.embedded import Postgres, Redis, free_port, scratch_directory
-from payments_worker.services.intake import report_timeouts
+from payments_worker.services.inbound.intake import report_timeouts
 from payments_worker.settings import Settings
 from payments_worker.telemetry.logs import configure_logs
 from payments_worker.wiring import build_core

@@ -3,8 +3,8 @@
 from celery import signals
 
 from payments_worker.celery import app
-from payments_worker.services import watch as watching
-from payments_worker.services.sweep import sweep_every
+from payments_worker.services.monitoring import watch as watching
+from payments_worker.services.work.sweep import sweep_every
 
 from .base import every, housekeeping
 from .process import core

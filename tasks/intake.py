@@ -5,7 +5,8 @@ from functools import partial
 import structlog
 
 from payments_worker.runtime.batcher import Batcher
-from payments_worker.services.intake import BadInput, Verdict, report_timeouts
+from payments_worker.services.forms import BadInput
+from payments_worker.services.inbound.intake import Verdict, report_timeouts
 
 from .base import request
 from .process import core

@@ -2,8 +2,8 @@
 
 from payments_worker.domain.model import Queue
 from payments_worker.runtime.wakeups import Wakeup
-from payments_worker.services import evidence
-from payments_worker.services import sweep as sweeping
+from payments_worker.services.inbound import evidence
+from payments_worker.services.work import sweep as sweeping
 
 from .base import every, housekeeping
 from .process import core

@@ -6,7 +6,7 @@ from importlib import import_module
 
 from celery import signals
 
-from payments_worker.services.workers import Drains
+from payments_worker.services.work.drains import Drains
 from payments_worker.settings import ConfigurationError
 from payments_worker.wiring import process_core
 

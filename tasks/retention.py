@@ -1,6 +1,6 @@
 """Beat's pruning."""
 
-from payments_worker.services import retention
+from payments_worker.services.work import retention
 
 from .base import every, housekeeping
 from .process import core

@@ -1,6 +1,6 @@
 """Beat's poll of the gateway's own TIMEOUT rows."""
 
-from payments_worker.services import source
+from payments_worker.services.backlog import source
 
 from .base import every, housekeeping
 from .process import core

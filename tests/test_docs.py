@@ -8,8 +8,8 @@ import pytest
 from pydantic import BaseModel
 
 from payments_worker.cli import COMMANDS, main
-from payments_worker.domain.alerts import Rule
 from payments_worker.domain.cases import CaseReason
+from payments_worker.domain.monitoring.alerts import Rule
 from payments_worker.settings import Settings
 from payments_worker.settings.provider import ProviderSettings
 from tests.support.pages import DOCS, ROOT, snippets

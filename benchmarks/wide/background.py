@@ -5,7 +5,9 @@ from datetime import UTC, datetime
 from functools import partial
 
 from payments_worker.sandbox import SandboxServer, Seed
-from payments_worker.services import intake, retention, source, sweep
+from payments_worker.services.backlog import source
+from payments_worker.services.inbound import intake
+from payments_worker.services.work import retention, sweep
 from tests.support import config
 from tests.support.world import RecordingWaker
 

@@ -10,10 +10,10 @@ from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 
 from ..runtime.batcher import Batcher
-from ..services.checkout import ask
 from ..services.core import Core
-from ..services.evidence import receive
-from ..services.intake import report_timeouts
+from ..services.inbound.checkout import ask
+from ..services.inbound.evidence import receive
+from ..services.inbound.intake import report_timeouts
 from . import evidence, feeds, monitoring, payments, probes, timeouts
 from .access import TokenBook
 from .connection import LimitedConnection

@@ -12,10 +12,10 @@ from ..domain.evidence import Evidence
 from ..domain.model import PaymentState, State
 from ..providers.adapter import BadSignature, UnreadableCallback
 from ..runtime.batcher import Batcher
-from ..services.callbacks import read_callback
-from ..services.changes import Change
-from ..services.checkout import gateway_evidence
 from ..services.forms import BATCH_MAX, EvidenceForm
+from ..services.inbound.callbacks import read_callback
+from ..services.inbound.checkout import gateway_evidence
+from ..services.writing.changes import Change
 from .access import Gateway
 from .exchange import core_of, in_time, read_body, read_form, reply
 from .openapi import described, raw_content

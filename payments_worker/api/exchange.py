@@ -7,11 +7,10 @@ from typing import Any, ParamSpec, TypeVar
 
 import msgspec
 from fastapi import Request, Response
-from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 
+from ..services import forms
 from ..services.core import Core
-from ..settings.values import describe_errors
 from ..store.database import DatabaseUnavailable
 from .problems import Problem
 
@@ -24,7 +23,6 @@ _WAIT_SECONDS_PER_MIB = 2
 
 T = TypeVar("T")
 P = ParamSpec("P")
-FormT = TypeVar("FormT", bound=BaseModel)
 
 
 def core_of(request: Request) -> Core:
@@ -60,11 +58,8 @@ def parse_json(body: bytes) -> Any:
         raise Problem(422, "The body is nested too deeply.") from None
 
 
-async def read_form(request: Request, form: type[FormT]) -> FormT:
-    try:
-        return form.model_validate(await read_json(request))
-    except ValidationError as error:
-        raise Problem(422, describe_errors(error)) from None
+async def read_form(request: Request, form: type[forms.AnyForm]) -> forms.AnyForm:
+    return forms.read_form(form, await read_json(request))
 
 
 async def in_time(work: Awaitable[T], body_bytes: int = 0) -> T:

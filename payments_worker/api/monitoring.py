@@ -10,11 +10,11 @@ from prometheus_client import generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import Field
 
-from ..domain.alerts import Alert
-from ..services import routing
+from ..domain.monitoring.alerts import Alert
 from ..services.forms import Form, Text
-from ..services.metrics import Scrape
-from ..services.watch import Watchdog
+from ..services.monitoring import routing
+from ..services.monitoring.metrics import Scrape
+from ..services.monitoring.watch import Watchdog
 from ..store import alerts
 from .access import AnyRole, Gateway
 from .exchange import call, core_of, read_form, reply

@@ -11,10 +11,11 @@ from ..domain.decision import Outcome
 from ..domain.model import PaymentState, State, Transaction
 from ..domain.payment_state import next_action
 from ..domain.policy import ProviderPolicy
-from ..services import checkout, views
-from ..services.changes import Change
+from ..services import views
 from ..services.forms import AttemptForm, Reference, Text
+from ..services.inbound import checkout
 from ..services.views import PaymentView, TransactionDetail
+from ..services.writing.changes import Change
 from .access import AnyRole, Gateway, GatewayOrOperator
 from .exchange import call, core_of, in_time, read_form, reply
 from .openapi import described

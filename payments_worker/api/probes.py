@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from ..services import checks
+from ..services.checking import checks
 from .exchange import call, core_of, reply
 from .openapi import described
 

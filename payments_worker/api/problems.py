@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from ..services.intake import BadInput
+from ..services.forms import BadInput
 from ..store.database import DatabaseUnavailable
 
 MEDIA_TYPE = "application/problem+json"

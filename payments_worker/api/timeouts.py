@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ..domain.model import State
 from ..services.forms import BATCH_MAX, ReportForm
-from ..services.intake import Receipt, Verdict, report_timeouts
+from ..services.inbound.intake import Receipt, Verdict, report_timeouts
 from .access import Gateway
 from .exchange import BATCH_BYTES_MAX, core_of, in_time, parse_json, read_body, read_json, reply
 from .openapi import described

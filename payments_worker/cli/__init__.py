@@ -32,7 +32,7 @@ COMMANDS = {
 _EXPLAINED = (
     "payments_worker.settings:ConfigurationError",
     "payments_worker.store.database:DatabaseUnavailable",
-    "payments_worker.services.intake:BadInput",
+    "payments_worker.services.forms:BadInput",
     "payments_worker.files:FileError",
     "payments_worker.launcher.programs:LaunchError",
 )

@@ -3,8 +3,8 @@
 import click
 
 from ..domain.money import format_money
-from ..services.filters import known_provider, read_moment
-from ..services.operators import check_signature
+from ..services.operating.filters import known_provider, read_moment
+from ..services.operating.operators import check_signature
 from ..store import audit
 from . import options, output
 from .context import open_core

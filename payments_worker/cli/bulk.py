@@ -8,8 +8,8 @@ import click
 
 from ..domain.decision import Outcome
 from ..domain.model import State
-from ..services import bulk, operators
 from ..services.core import Core
+from ..services.operating import bulk, operators
 from ..store import search
 from ..store.search import Filter
 from . import options, output
@@ -102,7 +102,7 @@ def _confirmed(core: Core, wanted: Filter, state: State, yes: bool) -> Filter:
     return pinned
 
 
-def _report(tally: bulk.Tally, applied: str, repeated: str, as_json: bool) -> None:
+def _report(tally: bulk.Summary, applied: str, repeated: str, as_json: bool) -> None:
     if as_json:
         output.print_json(tally.document())
     else:
@@ -112,7 +112,7 @@ def _report(tally: bulk.Tally, applied: str, repeated: str, as_json: bool) -> No
         click.get_current_context().exit(1)
 
 
-def _print(tally: bulk.Tally, words: dict[Outcome, str]) -> None:
+def _print(tally: bulk.Summary, words: dict[Outcome, str]) -> None:
     if not tally.total:
         output.say("No transaction matches.")
         return

@@ -6,9 +6,9 @@ from datetime import datetime
 import click
 
 from ..domain.cases import CaseReason
-from ..services import casework
 from ..services.core import Core
-from ..services.filters import known_provider
+from ..services.operating import casework
+from ..services.operating.filters import known_provider
 from ..store import cases as stored
 from . import options, output
 from .context import open_core

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import click
 
-from ..services.checks import run_checks
-from ..services.findings import Finding, Level
+from ..services.checking.checks import run_checks
+from ..services.checking.findings import Finding, Level
 from ..settings import ConfigurationError
 from ..settings.root import config_path
 from . import output

@@ -2,7 +2,7 @@
 
 import click
 
-from ..services.redelivery import resend_failed, resend_payments
+from ..services.operating.redelivery import resend_failed, resend_payments
 from ..store import redelivery
 from . import options, output
 from .context import open_core

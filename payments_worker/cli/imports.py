@@ -11,7 +11,7 @@ from ..settings.source import BACKLOG_RATE
 from .output import json_option, plain, print_json, progress, say
 
 if TYPE_CHECKING:
-    from ..services.imports import Imported, Problem
+    from ..services.backlog.imports import Imported, Problem
 
 _DEFAULTS = ("provider", "currency", "timeout_type", "kind")
 
@@ -51,7 +51,7 @@ def import_(file: Path, dry_run: bool, rate: float, as_json: bool, **options: An
     are only inquired about. A bad row stops no other, and makes the exit status 1.
     """
     from ..files import ReadOptions
-    from ..services.imports import Backlog, import_file
+    from ..services.backlog.imports import Backlog, import_file
     from .context import open_core
 
     if math.isnan(rate):

@@ -14,7 +14,7 @@ from ..domain.model import Transaction
 from ..domain.money import format_money, to_major
 from ..domain.schedule import next_action_at
 from ..files import export
-from ..services.filters import read_filter
+from ..services.operating.filters import read_filter
 from ..services.views import TransactionView, transaction_view
 from ..store import search
 from . import options, output

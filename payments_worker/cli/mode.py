@@ -25,12 +25,11 @@ def mode(name: str, wanted: str | None, actor: str, reason: str | None, as_json:
 
     The switch outlasts restarts. "configured" ends it, so that the configuration holds again.
     """
-    from ..services import operators
-    from ..services.intake import check_provider
+    from ..services.operating import operators
     from .context import open_core
 
     core = open_core()
-    check_provider(core, name)
+    core.check_provider(name)
     if wanted:
         operators.switch_mode(core, name, None if wanted == _CONFIGURED else Mode(wanted), actor, reason)
     current = core.policies.refresh(core.clock.now()).providers[name].mode

@@ -11,8 +11,8 @@ from typing import IO, TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from ..domain.settlement import Finding
-    from ..store.settlement import Run
+    from ..domain.settlement.judging import Finding
+    from ..store.settlement.runs import Run
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _DAY = click.DateTime(["%Y-%m-%d"])
@@ -46,9 +46,8 @@ def reconcile(
     """Check our records against a provider's settlement FILE (CSV, TSV or XLSX). Safe to repeat."""
     import msgspec
 
-    from ..domain.settlement_days import days_between
+    from ..domain.settlement.days import days_between
     from ..files import FileError
-    from ..services.intake import check_provider
     from ..services.settlement import reconcile as service
     from ..services.settlement.reading import FileReport
     from .context import open_core
@@ -58,7 +57,7 @@ def reconcile(
     if report:
         _check_report(report, file, ledger)
     core = open_core()
-    check_provider(core, provider)
+    core.check_provider(provider)
     settings, calendar = core.adapters[provider].settings.settlement, service.calendar_of(core, provider)
     layout = settings.model_copy(update={name: value for name, value in reading.items() if value})
     rows = FileReport(file, layout, calendar)
@@ -109,7 +108,7 @@ def _progress_bar(*, hidden: bool) -> Iterator[Callable[[str, int, int], None]]:
 def _read(spool: IO[bytes]) -> Iterator["Finding"]:
     import msgspec
 
-    from ..domain.settlement import Finding
+    from ..domain.settlement.judging import Finding
 
     spool.seek(0)
     return map(msgspec.json.Decoder(Finding).decode, spool)

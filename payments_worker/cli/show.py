@@ -6,8 +6,9 @@ import click
 
 from ..domain.model import Payment, Transaction
 from ..domain.money import format_money
-from ..services import timeline, views
+from ..services import views
 from ..services.core import Core
+from ..services.operating import timeline
 from ..store import search
 from . import output
 from .context import open_core

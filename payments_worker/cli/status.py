@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import click
 
-from ..services.status import ProviderStatus, Status, read_status
+from ..services.operating.status import ProviderStatus, Status, read_status
 from . import output
 from .cases import print_groups
 from .context import open_core

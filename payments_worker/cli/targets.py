@@ -7,10 +7,10 @@ from typing import Any
 import click
 from pydantic import TypeAdapter, ValidationError
 
-from ..services.bulk import Targets
 from ..services.core import Core
-from ..services.filters import read_filter
 from ..services.forms import Reference
+from ..services.operating.bulk import Targets
+from ..services.operating.filters import read_filter
 from ..settings.values import describe_errors
 from ..store import search
 from . import options

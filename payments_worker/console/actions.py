@@ -10,8 +10,8 @@ from pydantic import BaseModel, model_validator
 from ..api.problems import Problem
 from ..domain.decision import Decision
 from ..domain.model import State
-from ..services import bulk, casework, operators, timeline
 from ..services.forms import Reason, Text
+from ..services.operating import bulk, casework, operators, timeline
 from ..store import cases, search
 from . import selections
 from .filters import Filters, RowId
@@ -98,7 +98,7 @@ def _select(visit: Visit, order: Order) -> Selection:
     return selections.of_filter(core, filters.wanted(core))
 
 
-def _carry_out(visit: Visit, order: Order, ids: Iterable[str], *, dry_run: bool = False) -> bulk.Tally:
+def _carry_out(visit: Visit, order: Order, ids: Iterable[str], *, dry_run: bool = False) -> bulk.Summary:
     core, actor = visit.core, visit.session.name
     if order.verb == "redrive":
         return bulk.redrive(core, ids, actor, order.reason, dry_run=dry_run)

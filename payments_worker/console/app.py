@@ -10,7 +10,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ..api.problems import Problem
-from ..services.intake import BadInput
+from ..services.forms import BadInput
 from ..store.database import DatabaseUnavailable
 from . import actions, login, overview, payments, providers, queues, settlement
 from .links import ROOT, link

@@ -10,8 +10,8 @@ from markupsafe import Markup
 from pygal.style import Style
 
 from ..domain.model import TimeoutType
-from ..services.overview import Point
-from ..services.routing import Route
+from ..services.monitoring.overview import Point
+from ..services.monitoring.routing import Route
 from .formats import utc
 
 _LABELS = 6

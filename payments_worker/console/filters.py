@@ -7,8 +7,8 @@ from pydantic import AfterValidator, BaseModel, Field
 from ..domain.cases import CaseReason
 from ..domain.model import State
 from ..services.core import Core
-from ..services.filters import read_filter
 from ..services.forms import Reason, Text
+from ..services.operating.filters import read_filter
 from ..store.search import Cursor, Filter
 
 ROWS = 50

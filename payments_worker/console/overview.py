@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from yarl import URL
 
 from ..domain.cases import EMERGENCIES
-from ..services import overview
-from ..services.checks import redis_answers
+from ..services.checking.checks import redis_answers
+from ..services.monitoring import overview
 from . import charts
 from .visit import Visit, page
 

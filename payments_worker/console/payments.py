@@ -6,9 +6,9 @@ from pydantic import BaseModel
 from ..api.problems import Problem
 from ..domain.model import State, Transaction
 from ..domain.payment_state import next_action
-from ..services import timeline, views
-from ..services.forms import Text
-from ..services.intake import BadInput
+from ..services import views
+from ..services.forms import BadInput, Text
+from ..services.operating import timeline
 from ..store import search
 from ..store.search import Filter
 from .filters import Filters, TransactionPosition

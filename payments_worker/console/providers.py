@@ -7,8 +7,9 @@ from pydantic import BaseModel
 
 from ..api.problems import Problem
 from ..domain.policy import Mode
-from ..services import operators, overview
 from ..services.forms import Reason, Text
+from ..services.monitoring import overview
+from ..services.operating import operators
 from ..store import audit
 from . import charts
 from .links import link

@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from ..services import overview
+from ..services.monitoring import overview
 from ..store import cases, search
 from .filters import ROWS, Filters, RowPosition, TransactionPosition
 from .visit import Visit, page

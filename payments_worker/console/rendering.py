@@ -3,8 +3,8 @@
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..domain.alerts import CASE_RULES
 from ..domain.money import format_money
+from ..domain.monitoring.alerts import CASE_RULES
 from ..domain.schedule import next_action_at
 from . import formats
 from .links import link

@@ -12,8 +12,8 @@ from msgspec import Struct
 from ..api.problems import Problem
 from ..domain.model import State
 from ..runtime.redis_link import KEY_PREFIX, RedisUnavailable
-from ..services import bulk
 from ..services.core import Core
+from ..services.operating import bulk
 from ..store import cases, search
 from ..store.search import OPEN, Filter
 

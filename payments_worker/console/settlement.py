@@ -3,8 +3,8 @@
 from fastapi import Response
 
 from ..api.problems import Problem
-from ..domain.settlement import ExceptionKind
-from ..store import settlement
+from ..domain.settlement.judging import ExceptionKind
+from ..store.settlement import runs
 from .filters import ROWS, RowId, RowPosition
 from .visit import Visit, page
 
@@ -16,22 +16,22 @@ class RunQuery(RowPosition):
 
 def runs_page(visit: Visit) -> Response:
     database, after = visit.core.database, visit.read(RowPosition).after
-    runs = settlement.recent_runs(database, before=after or None, most=ROWS + 1)
+    found = runs.recent_runs(database, before=after or None, most=ROWS + 1)
     return visit.show(
         "runs.html",
-        runs=runs[:ROWS],
-        failing=[each for each in settlement.unfinished_pulls(database) if each.error],
-        after=runs[ROWS - 1].id if len(runs) > ROWS else None,
+        runs=found[:ROWS],
+        failing=[each for each in runs.unfinished_pulls(database) if each.error],
+        after=found[ROWS - 1].id if len(found) > ROWS else None,
         is_first=not after,
     )
 
 
 def run_page(visit: Visit) -> Response:
     database, query = visit.core.database, visit.read(RunQuery)
-    run = settlement.run(database, query.id)
+    run = runs.run(database, query.id)
     if run is None:
         raise Problem(404, "There is no settlement run with that number.")
-    rows = settlement.exceptions_of_run(database, query.id, kind=query.kind, after=query.after, most=ROWS + 1)
+    rows = runs.exceptions_of_run(database, query.id, kind=query.kind, after=query.after, most=ROWS + 1)
     return visit.show(
         "run.html",
         run=run,

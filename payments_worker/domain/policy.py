@@ -7,8 +7,8 @@ from datetime import datetime, time, timedelta
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
-from .breaker import Breaker
 from .model import Origin, Transaction
+from .monitoring.breaker import Breaker
 from .timeouts import Growth
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from .measures import Measure, Readings, percentile
 from .model import Transaction
+from .monitoring.measures import Measure, Readings, percentile
 
 # How much longer than its neighbour a link of the chain is kept.
 _STEP = timedelta(seconds=1)

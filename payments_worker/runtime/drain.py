@@ -28,7 +28,7 @@ class Claim:
     more_in_seconds: float | None = None
 
 
-class Source(Protocol):
+class WorkSource(Protocol):
     """Where a lane's work comes from, and where its answers go."""
 
     def claim(self, most: int) -> Claim: ...
@@ -68,7 +68,7 @@ class Slots:
 class Drain:
     """One task at a time drives it. The next takes over, so that each task's result names its own stretch."""
 
-    def __init__(self, source: Source, transport: Transport, slots: Slots) -> None:
+    def __init__(self, source: WorkSource, transport: Transport, slots: Slots) -> None:
         self._source, self._transport, self._slots = source, transport, slots
         self._driving = threading.Lock()
         self._next_in_line = threading.Lock()

@@ -1,1 +1,1 @@
-"""One file for each use case. Whatever changes a payment goes through apply.py."""
+"""The use cases, a folder for each group. Every service takes the `Core`."""

@@ -11,6 +11,7 @@ from ..runtime.wakeups import Waker
 from ..settings import Settings
 from ..store.clock import Clock
 from ..store.database import Database
+from .forms import BadInput
 from .policies import Policies
 from .vault import Vault
 
@@ -27,6 +28,11 @@ class Core:
     locks: Locks
     throttle: Throttle
     waker: Waker
+
+    def check_provider(self, name: str, field: str = "provider") -> None:
+        if name not in self.adapters:
+            known = ", ".join(self.adapters)
+            raise BadInput(f"{field}: {name} is not a configured provider; those are: {known}")
 
     def close(self) -> None:
         self.waker.close()

@@ -1,10 +1,10 @@
-"""What the gateway may send us, and the limits on it."""
+"""What may be sent to us, and the limits on it."""
 
 import json
 import re
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -13,12 +13,14 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidationError,
     WithJsonSchema,
 )
 
 from ..domain.model import DeclineClass, Kind, TimeoutType
 from ..domain.money import AMOUNT_MINOR_MAX, EXPONENTS
 from ..providers.replies import UNSTORABLE
+from ..settings.values import describe_errors
 
 ID_LENGTH_MAX = 200
 NESTING_MAX = 32
@@ -29,6 +31,10 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 _LATEST = datetime(3000, 1, 1, tzinfo=UTC)
 _as_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=str).encode
+
+
+class BadInput(ValueError):
+    """The message names the field."""
 
 
 def is_storable(text: str) -> bool:
@@ -109,6 +115,16 @@ JsonObject = Annotated[dict[str, Any], AfterValidator(_json_object)]
 class Form(BaseModel):
     # A misspelt payment_id that was ignored would hide a double charge.
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+
+AnyForm = TypeVar("AnyForm", bound=Form)
+
+
+def read_form(form: type[AnyForm], fields: object) -> AnyForm:
+    try:
+        return form.model_validate(fields)
+    except ValidationError as error:
+        raise BadInput(describe_errors(error)) from None
 
 
 class TransactionForm(Form):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from ..domain.breaker import Breaker
+from ..domain.monitoring.breaker import Breaker
 from ..domain.policy import Mode, Policy, ProviderPolicy
 from ..domain.timeouts import Chain, Growth, Peak, adapt, peak_factor
 from ..providers.adapter import Adapter

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
-from ..domain.alerts import Rule, Team
+from ..domain.monitoring.alerts import Rule, Team
 from .health import Window
 from .values import PositiveDuration, Secrets, Section, reveal
 

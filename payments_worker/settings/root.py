@@ -30,7 +30,7 @@ from .events import Events
 from .health import BreakerSettings, Health, TimeoutChain
 from .retention import Retention
 from .schedule import Attempts, Renewals, Schedule
-from .source import Source
+from .source import SourceSettings
 from .values import ConfigurationError, PositiveDuration, Secrets
 
 CONFIG_VARIABLE = "PAYMENTS_WORKER_CONFIG"
@@ -84,7 +84,7 @@ class Settings(BaseSettings):
     attempts: Attempts = Attempts()
     renewals: Renewals = Renewals()
     events: Events = Events()
-    source: Source | None = None
+    source: SourceSettings | None = None
     alerts: Alerts = Alerts.model_validate({})
     health: Health = Health()
     breaker: BreakerSettings = BreakerSettings()

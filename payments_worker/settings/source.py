@@ -23,7 +23,7 @@ def _one_select(query: str) -> str:
     return query
 
 
-class Source(Section):
+class SourceSettings(Section):
     url: Annotated[SecretStr, AfterValidator(_postgresql)]
     query: Annotated[str, AfterValidator(_one_select)]
     every: PositiveDuration = timedelta(seconds=30)

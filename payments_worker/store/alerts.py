@@ -6,7 +6,7 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from ..domain.alerts import Alert, Condition, Team
+from ..domain.monitoring.alerts import Alert, Condition, Team
 from .database import Database, to_json
 
 
@@ -67,11 +67,11 @@ SELECT to_json(found)::text FROM (
 
 def firing(database: Database) -> list[Alert]:
     """Emergencies first, then the oldest."""
-    return _read(database, "WHERE cleared_at IS NULL ORDER BY team <> 'emergency', id")
+    return database.records(Alert, f"{_ALERTS} WHERE cleared_at IS NULL ORDER BY team <> 'emergency', id")
 
 
 def latest(database: Database, most: int) -> list[Alert]:
-    return _read(database, "ORDER BY id DESC LIMIT :most", most=most)
+    return database.records(Alert, f"{_ALERTS} ORDER BY id DESC LIMIT :most", most=most)
 
 
 def reconcile(
@@ -107,8 +107,3 @@ def count_undelivered(database: Database) -> int:
 
 def prune(database: Database, cleared_before: datetime) -> None:
     database.run("DELETE FROM payments_worker.alerts WHERE cleared_at < :before", before=cleared_before)
-
-
-def _read(database: Database, clauses: str, **parameters: object) -> list[Alert]:
-    sql = f"SELECT json_agg(found)::text FROM ({_ALERTS} {clauses}) found"
-    return msgspec.json.decode(database.value(sql, **parameters) or "[]", type=list[Alert])

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
-import msgspec
 from msgspec import Struct
 
 from ..domain.cases import EMERGENCIES, CaseReason
@@ -71,11 +71,6 @@ def of_payment(database: Database, payment_id: str) -> list[Case]:
     return _read(database, "WHERE payment_id = :payment_id ORDER BY id", payment_id=payment_id)
 
 
-def still_open(database: Database, ids: Sequence[int]) -> list[int]:
-    found = _read(database, "WHERE id = ANY(CAST(:ids AS bigint[])) AND closed_at IS NULL", ids=list(ids))
-    return [each.id for each in found]
-
-
 def by_ids(database: Database, ids: Sequence[int]) -> list[Case]:
     return _read(database, "WHERE id = ANY(CAST(:ids AS bigint[])) ORDER BY id", ids=list(ids))
 
@@ -103,6 +98,5 @@ def close(database: Database, ids: Sequence[int], actor: str, resolution: str, n
     return [case_id for (case_id,) in rows]
 
 
-def _read(database: Database, clauses: str, **parameters: object) -> list[Case]:
-    sql = f"SELECT json_agg(found)::text FROM (SELECT * FROM payments_worker.cases {clauses}) found"
-    return msgspec.json.decode(database.value(sql, **parameters) or "[]", type=list[Case])
+def _read(database: Database, clauses: str, **parameters: Any) -> list[Case]:
+    return database.records(Case, f"SELECT * FROM payments_worker.cases {clauses}", **parameters)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import sqlalchemy
@@ -31,11 +31,22 @@ SET LOCAL jit = off; SET LOCAL statement_timeout = {milliseconds};"""
 BY_INDEX = """SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off;
 SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off;"""
 
+Record = TypeVar("Record")
+
 _text = lru_cache(maxsize=512)(sqlalchemy.text)
 
 
 class DatabaseUnavailable(Exception):
     """Nothing is wrong with the request: the same one may work later."""
+
+    @classmethod
+    def because_of(cls, error: Exception) -> "DatabaseUnavailable":
+        return cls(f"PostgreSQL is not available: {cause_of(error)}")
+
+
+def cause_of(error: Exception) -> str:
+    """The driver's first line. The rest can quote the statement."""
+    return str(getattr(error, "orig", error)).strip().partition("\n")[0]
 
 
 def to_json(value: object) -> str:
@@ -85,6 +96,14 @@ class Database:
         rows = self.run(sql, **parameters)
         return rows[0][0] if rows else None
 
+    def records(
+        self, kind: type[Record], statement: str, /, *, by_index: bool = False, **parameters: Any
+    ) -> list[Record]:
+        """The rows that one statement selects or returns, with its columns as the fields of `kind`."""
+        sql = f"WITH found AS ({statement}) SELECT json_agg(found)::text FROM found"
+        text = self.value(BY_INDEX + sql if by_index else sql, **parameters)
+        return msgspec.json.decode(text or "[]", type=list[kind])  # type: ignore[valid-type]
+
     @contextmanager
     def transaction(self, timeout_seconds: int = 30) -> Iterator[Connection]:
         """For the rare job that needs a conversation, such as COPY or a server-side cursor."""
@@ -113,6 +132,5 @@ def _translated() -> Iterator[None]:
         # Class 54 is a value past one of PostgreSQL's limits, and 25006 a server that has turned read-only.
         is_away = isinstance(error, exc.OperationalError | exc.InterfaceError) and not code.startswith("54")
         if is_away or error.connection_invalidated or code == "25006":
-            cause = str(error.orig).strip().partition("\n")[0]
-            raise DatabaseUnavailable(f"PostgreSQL is not available: {cause}") from error
+            raise DatabaseUnavailable.because_of(error) from error
         raise

@@ -11,7 +11,7 @@ from hashlib import blake2b
 import msgspec
 from msgspec import Raw, Struct
 
-from .database import BY_INDEX, Database
+from .database import Database
 
 # Our keys have these top 16 bits, to keep apart from a gateway's advisory locks in the same database.
 _KEY_BASE = 28791 << 48
@@ -75,7 +75,6 @@ def of_payment(database: Database, payment_id: str) -> list[StoredEvent]:
 
 
 def _read(database: Database, clauses: str, **parameters: object) -> list[StoredEvent]:
-    sql = (
-        f"{BY_INDEX} SELECT json_agg(found)::text FROM (SELECT * FROM payments_worker.events {clauses}) found"
+    return database.records(
+        StoredEvent, f"SELECT * FROM payments_worker.events {clauses}", by_index=True, **parameters
     )
-    return decode_events(database.value(sql, **parameters) or "[]")

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-import msgspec
 from msgspec import Struct
 
 from ..domain.evidence import Evidence
@@ -14,10 +13,6 @@ class Letter(Struct, gc=False):
     id: int
     evidence: Evidence
     received_at: datetime
-
-
-_decode_letters = msgspec.json.Decoder(list[Letter]).decode
-_LETTERS = "SELECT json_agg(found ORDER BY id)::text FROM found"
 
 
 def add(database: Database, evidence: Sequence[Evidence], now: datetime, retry_at: datetime) -> list[Letter]:
@@ -84,5 +79,4 @@ def expire(database: Database, received_before: datetime, most: int) -> int:
 
 
 def _read(database: Database, statement: str, **parameters: object) -> list[Letter]:
-    sql = f"{BY_INDEX} WITH found AS ({statement}) {_LETTERS}"
-    return _decode_letters(database.value(sql, **parameters) or "[]")
+    return sorted(database.records(Letter, statement, by_index=True, **parameters), key=lambda each: each.id)

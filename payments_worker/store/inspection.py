@@ -30,3 +30,7 @@ def durability_switched_off(database: Database) -> list[str]:
         WHERE name IN ('fsync', 'synchronous_commit') AND setting = 'off' ORDER BY 1"""
     )
     return [name for (name,) in rows]
+
+
+def is_read_only(database: Database) -> bool:
+    return bool(database.value("SHOW transaction_read_only") == "on")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from typing import Any
 
-from ..domain.measures import AGES, COUNTERS, SIGNALS, Count, Measure, Readings
+from ..domain.monitoring.measures import AGES, COUNTERS, SIGNALS, Count, Measure, Readings
 from .database import BY_INDEX, Database, to_json
 
 _ROLL_UP_ROWS = 5000

@@ -44,7 +44,7 @@ GROUP BY 1, 2
 """
 
 _decode_payments = msgspec.json.Decoder(list[Payment]).decode
-decode_transactions = msgspec.json.Decoder(list[Transaction]).decode
+_decode_transactions = msgspec.json.Decoder(list[Transaction]).decode
 
 
 def load(
@@ -57,7 +57,7 @@ def load(
 
 def assemble(payments_json: str | None, transactions_json: str | None) -> dict[str, Payment]:
     payments = {payment.id: payment for payment in _decode_payments(payments_json or "[]")}
-    transactions = decode_transactions(transactions_json or "[]")
+    transactions = _decode_transactions(transactions_json or "[]")
     if len(transactions) > 1:
         transactions.sort(key=lambda each: each.attempt)
     for transaction in transactions:

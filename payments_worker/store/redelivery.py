@@ -50,7 +50,7 @@ class FailedEvent(Struct):
     next_try_at: datetime | None
 
 
-class Backlog(Struct):
+class PushBacklog(Struct):
     # Payments with events still to push, and how many of those failed their last try.
     waiting: int
     failing: int
@@ -59,7 +59,7 @@ class Backlog(Struct):
     given_up: int
 
 
-class Standing(NamedTuple):
+class PushProgress(NamedTuple):
     """How the push of one payment's events stands."""
 
     next_sequence: int | None
@@ -69,7 +69,7 @@ class Standing(NamedTuple):
     given_up: dict[int, str]
 
 
-def of_payment(database: Database, payment_id: str) -> Standing:
+def of_payment(database: Database, payment_id: str) -> PushProgress:
     waiting = database.run(
         "SELECT next_sequence, due_at, last_error FROM payments_worker.deliveries WHERE payment_id = :id",
         id=payment_id,
@@ -78,16 +78,16 @@ def of_payment(database: Database, payment_id: str) -> Standing:
         "SELECT sequence, error FROM payments_worker.failed_deliveries WHERE payment_id = :id", id=payment_id
     )
     next_sequence, due_at, last_error = waiting[0] if waiting else (None, None, None)
-    return Standing(next_sequence, due_at, last_error, {row[0]: row[1] for row in failed})
+    return PushProgress(next_sequence, due_at, last_error, {row[0]: row[1] for row in failed})
 
 
-def backlog(database: Database) -> Backlog:
+def backlog(database: Database) -> PushBacklog:
     (row,) = database.run(
         """SELECT count(*), count(*) FILTER (WHERE failures > 0), min(due_at),
             (SELECT count(*) FROM payments_worker.failed_deliveries)
         FROM payments_worker.deliveries"""
     )
-    return Backlog(*row)
+    return PushBacklog(*row)
 
 
 def failed_events(database: Database, most: int) -> list[FailedEvent]:

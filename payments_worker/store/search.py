@@ -13,7 +13,6 @@ import sqlalchemy
 from ..domain.cases import CaseReason
 from ..domain.model import OPEN_STATES, Queue, State, Transaction
 from .database import BY_INDEX, Database, to_json
-from .payments import decode_transactions
 
 # Stands for PENDING, TIMEOUT and PROCESSING.
 OPEN = "open"
@@ -164,12 +163,9 @@ def still_matching(database: Database, wanted: Filter, ids: Sequence[str]) -> se
 
 def load(database: Database, ids: Sequence[str]) -> list[Transaction]:
     """In the order given, leaving out those that do not exist."""
-    text = database.value(
-        f"""{BY_INDEX} SELECT json_agg(t)::text FROM payments_worker.transactions t
-        WHERE id = ANY(ARRAY(SELECT json_array_elements_text(:ids)))""",
-        ids=to_json(ids),
-    )
-    found = {each.id: each for each in decode_transactions(text or "[]")}
+    sql = """SELECT * FROM payments_worker.transactions
+        WHERE id = ANY(ARRAY(SELECT json_array_elements_text(:ids)))"""
+    found = {each.id: each for each in database.records(Transaction, sql, by_index=True, ids=to_json(ids))}
     return [found[each] for each in ids if each in found]
 
 

@@ -10,9 +10,9 @@ import psycopg2
 from sqlalchemy import NullPool, exc
 
 from ..domain.cases import NewCase
-from ..settings.source import Source
+from ..settings.source import SourceSettings
 from . import cases
-from .database import Database, create_engine, to_json
+from .database import Database, cause_of, create_engine, to_json
 
 _ESCAPE = re.compile(rb"\\(.)")
 
@@ -21,7 +21,7 @@ class SourceUnreadable(Exception):
     """The gateway's database is away, or refuses the query."""
 
 
-def copy_rows(source: Source, file: IO[bytes]) -> None:
+def copy_rows(source: SourceSettings, file: IO[bytes]) -> None:
     """Write the query's rows to the file, one on each line; `row_json` reads a line.
 
     So the gateway's database is held only while it answers, however long we take over the rows.
@@ -40,7 +40,7 @@ def copy_rows(source: Source, file: IO[bytes]) -> None:
                 f"COPY (SELECT to_json(source_row.*) FROM (\n{source.query}\n) source_row) TO STDOUT", file
             )
     except (psycopg2.Error, exc.DBAPIError) as error:
-        raise SourceUnreadable(str(getattr(error, "orig", error)).strip().partition("\n")[0]) from None
+        raise SourceUnreadable(cause_of(error)) from None
 
 
 def row_json(line: bytes) -> bytes:

@@ -12,11 +12,11 @@ from sqlalchemy import exc
 from ..domain.cases import CaseClosing, NewCase
 from ..domain.decision import Decision, HistoryEntry
 from ..domain.events import Event
-from ..domain.measures import Count
 from ..domain.model import Payment, PaymentState, Queue, State, Transaction
+from ..domain.monitoring.measures import Count
+from ..domain.monitoring.tally import Tally
 from ..domain.policy import Method
 from ..domain.schedule import work_of
-from ..domain.tally import Tally
 from . import cases, measures
 from .database import BY_INDEX, Database, to_json
 from .events import HOLD_FEED

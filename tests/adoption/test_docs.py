@@ -14,7 +14,7 @@ from msgspec import structs
 
 from payments_worker.domain.events import EventType, PaymentData, TransactionData
 from payments_worker.domain.model import PaymentState
-from payments_worker.services import source
+from payments_worker.services.backlog import source
 from payments_worker.services.forms import EvidenceForm, ReportForm
 from payments_worker.settings.source import Source
 from payments_worker.transport.webhooks import signed_headers

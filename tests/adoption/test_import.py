@@ -5,7 +5,7 @@ import xlsxwriter
 from click.testing import CliRunner
 
 from payments_worker.cli import main
-from payments_worker.services import imports
+from payments_worker.services.backlog import imports
 
 HEADER = "transaction_id,provider,amount_minor,currency,sent_at"
 SENT = "2027-01-03T10:00:00Z"

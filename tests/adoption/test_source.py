@@ -4,7 +4,8 @@ from datetime import timedelta
 import pytest
 
 from payments_worker.launcher.embedded import free_port
-from payments_worker.services import intake, source
+from payments_worker.services.backlog import source
+from payments_worker.services.inbound import intake
 from payments_worker.store import cases
 from payments_worker.store.source import remembered
 from tests.support.servers import execute

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from payments_worker.services import apply
+from payments_worker.services.writing import apply
 
 
 def post(world, transaction_id="t", **fields):

@@ -11,7 +11,8 @@ from payments_worker.console import paging
 from payments_worker.console.formats import duration
 from payments_worker.domain.model import State
 from payments_worker.runtime.redis_link import RedisLink
-from payments_worker.services import operators, watch
+from payments_worker.services.monitoring import watch
+from payments_worker.services.operating import operators
 from tests.console.visitors import PAGES, Visitor, leave_unknown, let_pass, reconcile_file, text_of
 from tests.support import config
 from tests.support.servers import execute

@@ -8,9 +8,10 @@ from fastapi.testclient import TestClient
 
 from payments_worker.api.app import create_app
 from payments_worker.console.app import mount_console
-from payments_worker.services import intake, sweep
+from payments_worker.services.inbound import intake
 from payments_worker.services.settlement.reading import FileReport
 from payments_worker.services.settlement.reconcile import calendar_of, reconcile
+from payments_worker.services.work import sweep
 
 PAGES = ["/", "/search", "/focused", "/cases", "/settlement", "/providers"]
 

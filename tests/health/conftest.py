@@ -6,7 +6,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from payments_worker.domain.model import Queue
-from payments_worker.services import intake, liveness, sweep, watch
+from payments_worker.services.inbound import intake
+from payments_worker.services.monitoring import liveness, watch
+from payments_worker.services.work import sweep
 
 
 class Watched:

@@ -7,10 +7,12 @@ import requests
 from pydantic import ValidationError
 from structlog.testing import capture_logs
 
-from payments_worker.domain.alerts import Condition, Rule, Team
 from payments_worker.domain.evidence import Answer, Status
 from payments_worker.domain.model import Origin, Queue
-from payments_worker.services import intake, liveness, notifications, sweep, watch
+from payments_worker.domain.monitoring.alerts import Condition, Rule, Team
+from payments_worker.services.inbound import intake
+from payments_worker.services.monitoring import liveness, notifications, watch
+from payments_worker.services.work import sweep
 from payments_worker.settings import Settings
 from payments_worker.store import alerts, cases
 

@@ -2,8 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from payments_worker.services import intake, overview
-from payments_worker.services.overview import Stake
+from payments_worker.services.inbound import intake
+from payments_worker.services.monitoring import overview
+from payments_worker.services.monitoring.overview import Stake
 from payments_worker.store import cases
 
 

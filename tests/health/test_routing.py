@@ -3,9 +3,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from payments_worker.domain.health import recurring_hours
-from payments_worker.domain.measures import Count, Measure
-from payments_worker.services.timeout_chain import check_chains
+from payments_worker.domain.monitoring.health import recurring_hours
+from payments_worker.domain.monitoring.measures import Count, Measure
+from payments_worker.services.checking.timeout_chain import check_chains
 from payments_worker.store import measures
 from tests.support import config
 

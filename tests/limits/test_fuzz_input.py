@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from payments_worker.files import Column, FileError, ReadOptions, Table
 from payments_worker.files.amounts import Amounts
 from payments_worker.files.times import Times
-from payments_worker.services.filters import read_filter
-from payments_worker.services.intake import BadInput
+from payments_worker.services.forms import BadInput
+from payments_worker.services.operating.filters import read_filter
 from payments_worker.settings.provider import ProviderSettings
 from payments_worker.settings.values import parse_duration
 from payments_worker.store import search

@@ -18,7 +18,7 @@ from payments_worker.domain.model import Source
 from payments_worker.providers.adapter import BadSignature, UnreadableCallback
 from payments_worker.providers.double import drive, example_transaction
 from payments_worker.providers.replies import Unanswered, storable
-from payments_worker.services.evidence import receive
+from payments_worker.services.inbound.evidence import receive
 from payments_worker.settings import ConfigurationError
 from payments_worker.transport.messages import Reply
 from payments_worker.transport.webhooks import signed_headers

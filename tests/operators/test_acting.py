@@ -4,8 +4,9 @@ import pytest
 import redis_lock
 
 from payments_worker.domain.model import State
-from payments_worker.services import bulk, intake
-from payments_worker.services.intake import BadInput
+from payments_worker.services.forms import BadInput
+from payments_worker.services.inbound import intake
+from payments_worker.services.operating import bulk
 from payments_worker.store.search import Filter
 from tests.support import config
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from payments_worker.services import intake
+from payments_worker.services.inbound import intake
 from payments_worker.store import search
 
 SILENT = {"inquiries": ("error",), "repeat_last": True}

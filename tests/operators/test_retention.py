@@ -1,8 +1,10 @@
 from datetime import timedelta
 
 from payments_worker.domain.commands import Redrive
-from payments_worker.services import apply, retention, views
-from payments_worker.services.changes import Change
+from payments_worker.services import views
+from payments_worker.services.work import retention
+from payments_worker.services.writing import apply
+from payments_worker.services.writing.changes import Change
 from payments_worker.store import history
 from tests.support import config
 

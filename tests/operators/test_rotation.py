@@ -8,7 +8,7 @@ import pytest
 from payments_worker.client.events import verify_event
 from payments_worker.sandbox import Provider
 from payments_worker.sandbox.options import Settings as SandboxSettings
-from payments_worker.services.delivery import Deliveries
+from payments_worker.services.work.delivery import Deliveries
 from payments_worker.transport.webhooks import signed_headers
 from tests.support import config
 

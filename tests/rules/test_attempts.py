@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from payments_worker.domain.model import State
-from payments_worker.services import operators
+from payments_worker.services.operating import operators
 
 ALTERNATE = {"van_b": {"card": "tok"}}
 DAY = 86400

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import redis_lock
 
-from payments_worker.services import sweep
+from payments_worker.services.work import sweep
 from payments_worker.store import inbox
 from tests.support import config
 
@@ -48,7 +48,7 @@ def test_a_callback_at_the_same_instant_as_its_report_is_applied(world):
 def test_an_early_callback_survives_a_crash_just_after_the_report(world, monkeypatch):
     world.callback("t", "SUCCESS")
     world.run(hours=1)
-    monkeypatch.setattr("payments_worker.services.intake.apply_early", lambda *_: None)
+    monkeypatch.setattr("payments_worker.services.inbound.intake.apply_early", lambda *_: None)
     world.report("t")
     assert world.state("t") == "TIMEOUT"
 

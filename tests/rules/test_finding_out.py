@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from payments_worker.domain.model import Queue, State
-from payments_worker.services import operators
+from payments_worker.services.operating import operators
 
 
 def test_a_lost_reply_reported_three_times_is_one_success(world):

@@ -7,8 +7,10 @@ import redis_lock
 
 from payments_worker.domain.evidence import Answer, Evidence, Status
 from payments_worker.domain.model import Source, State
-from payments_worker.services import checkout, evidence, operators, views
+from payments_worker.services import views
 from payments_worker.services.forms import AttemptForm
+from payments_worker.services.inbound import checkout, evidence
+from payments_worker.services.operating import operators
 from payments_worker.store import cases
 
 REQUEST = {"card": "tok_4242"}

@@ -7,7 +7,8 @@ import redis_lock
 
 from payments_worker.domain.policy import Mode
 from payments_worker.sandbox import request_digest
-from payments_worker.services import operators, views
+from payments_worker.services import views
+from payments_worker.services.operating import operators
 from payments_worker.store.database import DatabaseUnavailable
 from tests.support.servers import execute
 

@@ -6,7 +6,7 @@ import pytest
 
 from payments_worker.domain.model import State
 from payments_worker.domain.policy import Mode
-from payments_worker.services import operators
+from payments_worker.services.operating import operators
 
 ALTERNATE = {"van_b": {"card": "tok"}}
 

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from payments_worker.cli import context, main
 from payments_worker.domain.evidence import Answer, Evidence, Status
 from payments_worker.domain.model import Source
-from payments_worker.services.apply import apply
+from payments_worker.services.writing.apply import apply
 
 HEADER = "transaction_id,amount,currency,status,date"
 

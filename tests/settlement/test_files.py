@@ -9,7 +9,7 @@ import pytest
 from python_calamine import CalamineWorkbook
 
 from payments_worker.files.export import write_xlsx
-from payments_worker.store import settlement
+from payments_worker.store.settlement import runs
 from tests.settlement.helpers import row
 
 ROOT = Path(__file__).parents[2]
@@ -65,7 +65,7 @@ def test_a_fault_in_the_last_row_changes_nothing_and_says_what_to_do(desk):
     assert desk.invoke(desk.directory / "absent.csv").exit_code == 1
     assert desk.invoke(desk.file(row("t")), provider="nobody").exit_code == 1
     assert desk.records() == before
-    assert settlement.recent_runs(desk.world.core.database) == []
+    assert runs.recent_runs(desk.world.core.database) == []
     settled = desk.reconcile(
         row("t", day="01/02/2027"), row("x", status="?"), options=["--date-order", "mdy"]
     )

@@ -1,7 +1,7 @@
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
-from payments_worker.domain.settlement_days import Calendar, days_between, period
+from payments_worker.domain.settlement.days import Calendar, days_between, period
 from tests.settlement.helpers import row
 
 

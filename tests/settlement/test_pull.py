@@ -8,9 +8,9 @@ import pytest
 
 from payments_worker.domain.model import Kind
 from payments_worker.domain.policy import Mode
-from payments_worker.services import operators
+from payments_worker.services.operating import operators
 from payments_worker.services.settlement.pull import RETRY_AFTER, pull_due
-from payments_worker.store import settlement
+from payments_worker.store.settlement import runs
 from payments_worker.transport.messages import Request
 from tests.providers.builtin.toss_double import API_KEY, DAY, TossDouble, error
 
@@ -79,14 +79,14 @@ def test_a_partial_pull_changes_nothing_and_is_tried_again(desk, toss):
 
     assert pull_due(world.core) == {"van_a": []}
     assert desk.records() == before
-    (pull,) = settlement.unfinished_pulls(world.core.database)
+    (pull,) = runs.unfinished_pulls(world.core.database)
     assert "500" in pull.error
 
     toss.broken_page = None
     world.clock.time += RETRY_AFTER
     assert pull_due(world.core) == {"van_a": [DAY]}
     assert world.state("order-first") == "SUCCESS"
-    assert settlement.unfinished_pulls(world.core.database) == []
+    assert runs.unfinished_pulls(world.core.database) == []
 
 
 def test_a_paused_provider_is_not_asked_until_it_is_active_again(desk, toss):

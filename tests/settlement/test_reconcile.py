@@ -4,10 +4,11 @@ import pytest
 
 from payments_worker.domain.model import State
 from payments_worker.sandbox.settlement import settlement_csv
-from payments_worker.services import operators
+from payments_worker.services.operating import operators
 from payments_worker.services.settlement import reconcile
-from payments_worker.store import cases, settlement, settlement_staging
+from payments_worker.store import cases
 from payments_worker.store.database import DatabaseUnavailable
+from payments_worker.store.settlement import runs, staging
 from tests.settlement.helpers import row
 
 
@@ -32,7 +33,7 @@ def test_each_kind_of_row_is_judged_once_however_often_it_is_imported(desk):
 
     rehearsal = desk.reconcile(*rows, options=["--dry-run"])
     assert desk.records() == before
-    assert settlement.recent_runs(world.core.database) == []
+    assert runs.recent_runs(world.core.database) == []
 
     result = desk.reconcile(*rows)
     assert result == rehearsal
@@ -58,9 +59,9 @@ def test_each_kind_of_row_is_judged_once_however_often_it_is_imported(desk):
         ("late", "late_success"),
         ("twice", "duplicate"),
     ]
-    (run,) = settlement.recent_runs(world.core.database)
-    assert settlement.run(world.core.database, run.id) == run
-    page = settlement.exceptions_of_run(world.core.database, run.id, after=1, most=2)
+    (run,) = runs.recent_runs(world.core.database)
+    assert runs.run(world.core.database, run.id) == run
+    page = runs.exceptions_of_run(world.core.database, run.id, after=1, most=2)
     assert [(each.number, each.transaction_id) for each in page] == [(2, "late"), (3, "back")]
 
     after = desk.records()
@@ -227,7 +228,7 @@ def test_an_interrupted_import_is_finished_by_running_it_again(desk, monkeypatch
             raise DatabaseUnavailable("PostgreSQL is not available")
         return apply(*arguments, **options)
 
-    monkeypatch.setattr(settlement_staging, "BATCH", 2)
+    monkeypatch.setattr(staging, "BATCH", 2)
     monkeypatch.setattr(reconcile, "apply", apply_two_batches)
     assert desk.invoke(path).exit_code == 1
 

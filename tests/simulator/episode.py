@@ -9,7 +9,8 @@ from random import Random
 
 from payments_worker.domain.model import Queue
 from payments_worker.sandbox.timeline import Timeline
-from payments_worker.services import sweep, watch
+from payments_worker.services.monitoring import watch
+from payments_worker.services.work import sweep
 from payments_worker.store.database import BY_INDEX
 from payments_worker.store.work import Lane
 

@@ -8,9 +8,9 @@ from payments_worker.domain.decision import Outcome
 from payments_worker.runtime.redis_link import RedisUnavailable
 from payments_worker.sandbox import Seed
 from payments_worker.sandbox.replies import describe
-from payments_worker.services import checkout, evidence, intake
-from payments_worker.services.apply import apply
 from payments_worker.services.forms import AttemptForm, EvidenceForm
+from payments_worker.services.inbound import checkout, evidence, intake
+from payments_worker.services.writing.apply import apply
 
 from .sorts import HOUR, MINUTE, SORTS
 from .story import Story

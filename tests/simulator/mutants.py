@@ -173,7 +173,7 @@ MUTANTS = [
         "7",
         (
             "the intent is committed",
-            "services/calls",
+            "services/work/calls",
             "if change.transaction_id not in hold.taken])",
             "if change.transaction_id not in hold.taken], dry_run=True)",
         ),
@@ -343,7 +343,7 @@ MUTANTS = [
         ),
         (
             "an early callback waits",
-            "services/evidence",
+            "services/inbound/evidence",
             "inbox.add(core.database, evidence, now, now + RETRY_AFTER))",
             "[inbox.Letter(0, each, now) for each in evidence])",
         ),
@@ -365,13 +365,13 @@ MUTANTS = [
         ),
         (
             "a failed push is repeated",
-            "services/delivery",
+            "services/work/delivery",
             'return delivered, f"HTTP {reply.status}"',
             "continue",
         ),
         (
             "an undeliverable event has a case",
-            "services/delivery",
+            "services/work/delivery",
             "cases.append(_undeliverable(stuck, error))",
             "pass",
         ),
@@ -407,7 +407,7 @@ MUTANTS = [
         ),
         (
             "the lock across a call that moves money",
-            "services/calls",
+            "services/work/calls",
             "if change.transaction_id not in hold.taken])",
             "])",
         ),

@@ -7,8 +7,8 @@ from requests.structures import CaseInsensitiveDict
 
 from payments_worker.domain.model import TimeoutType
 from payments_worker.providers.adapter import BadSignature
-from payments_worker.services import evidence
-from payments_worker.services.callbacks import read_callback
+from payments_worker.services.inbound import evidence
+from payments_worker.services.inbound.callbacks import read_callback
 from payments_worker.transport.messages import NoReply, Reply
 from payments_worker.transport.webhooks import signed_headers
 

@@ -2,7 +2,7 @@
 
 from payments_worker.domain.model import State
 from payments_worker.domain.policy import Mode
-from payments_worker.services import operators
+from payments_worker.services.operating import operators
 from payments_worker.store import payments
 
 from .sorts import HOUR, MINUTE, SORTS

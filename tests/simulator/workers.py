@@ -1,8 +1,8 @@
 """Workers take turns of three steps (claim, call, record), and can be killed or frozen between any two."""
 
 from payments_worker.domain.model import Queue, Source
-from payments_worker.services.calls import ProviderCalls
-from payments_worker.services.delivery import Deliveries
+from payments_worker.services.work.calls import ProviderCalls
+from payments_worker.services.work.delivery import Deliveries
 from payments_worker.transport.messages import NoReply
 
 from .sorts import HOUR, MINUTE

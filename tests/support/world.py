@@ -11,9 +11,11 @@ from requests.structures import CaseInsensitiveDict
 from payments_worker.api.app import create_app
 from payments_worker.domain.model import Queue, TimeoutType
 from payments_worker.sandbox import Provider, Script, Seed
-from payments_worker.services import intake, sweep, views
-from payments_worker.services.calls import ProviderCalls
-from payments_worker.services.delivery import Deliveries
+from payments_worker.services import views
+from payments_worker.services.inbound import intake
+from payments_worker.services.work import sweep
+from payments_worker.services.work.calls import ProviderCalls
+from payments_worker.services.work.delivery import Deliveries
 from payments_worker.settings import Settings
 from payments_worker.store import cases, events, migrations
 from payments_worker.store.work import Lane

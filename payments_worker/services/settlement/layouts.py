@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import get_args
 
-from ...domain.settlement_rows import Effect
+from ...domain.settlement.rows import Effect
 from ...files import Column, FileError, ReadOptions, Table
 from ...files.model import header_key
 from ...settings.settlement import ColumnName, Layout

@@ -10,12 +10,12 @@ import structlog
 
 from ...domain.evidence import Status
 from ...domain.policy import Mode
-from ...domain.settlement_days import DAY
-from ...domain.settlement_rows import Effect
+from ...domain.settlement.days import DAY
+from ...domain.settlement.rows import Effect
 from ...providers.replies import Unanswered
 from ...providers.settlement import SettlementRow, SettlementSource
-from ...store import settlement
-from ...store.settlement_staging import Staged
+from ...store.settlement import runs
+from ...store.settlement.staging import Staged
 from ...transport.drivers import open_transport, run
 from ...transport.messages import NoReply
 from ..core import Core
@@ -59,10 +59,10 @@ def _pull_days(core: Core, provider: str, source: SettlementSource) -> Iterator[
     """Oldest first, until one fails."""
     settings, now = core.adapters[provider].settings, core.clock.now()
     latest = calendar_of(core, provider).day_of(now - settings.settlement.pull_after) - DAY
-    settlement.plan_pulls(core.database, provider, latest, now)
+    runs.plan_pulls(core.database, provider, latest, now)
     while not _is_paused(core, provider):
         now = core.clock.now()
-        day = settlement.claim_pull(core.database, provider, now, now + _LEASE)
+        day = runs.claim_pull(core.database, provider, now, now + _LEASE)
         if day is None:
             return
         try:
@@ -73,9 +73,9 @@ def _pull_days(core: Core, provider: str, source: SettlementSource) -> Iterator[
             is_ours = isinstance(error, Unanswered | NoReply | Unfinished)
             cause = str(error) if is_ours else type(error).__name__
             log.warning("settlement.pull_failed", provider=provider, day=day.isoformat(), cause=cause)
-            settlement.end_pull(core.database, provider, day, core.clock.now() + RETRY_AFTER, cause)
+            runs.end_pull(core.database, provider, day, core.clock.now() + RETRY_AFTER, cause)
             return
-        settlement.end_pull(core.database, provider, day)
+        runs.end_pull(core.database, provider, day)
         yield day
 
 

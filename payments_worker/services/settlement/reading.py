@@ -6,12 +6,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from ...domain.money import AMOUNT_MINOR_MAX, EXPONENTS
-from ...domain.settlement_days import Calendar, period
-from ...domain.settlement_rows import Effect
+from ...domain.settlement.days import Calendar, period
+from ...domain.settlement.rows import Effect
 from ...files import FileError, label
 from ...files.model import header_key
 from ...settings.settlement import Layout
-from ...store.settlement_staging import Staged
+from ...store.settlement.staging import Staged
 from .layouts import open_table, status_words
 
 ID_LENGTH_MAX = 500

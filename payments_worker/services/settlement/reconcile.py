@@ -10,22 +10,22 @@ from typing import Protocol
 from ...domain.decision import Outcome
 from ...domain.evidence import Evidence
 from ...domain.model import Source
-from ...domain.settlement import Finding, judge, judge_by_ledger
-from ...domain.settlement_days import Calendar
-from ...domain.settlement_rows import Row, entries_of, merge
+from ...domain.settlement.days import Calendar
+from ...domain.settlement.judging import Finding, judge, judge_by_ledger
+from ...domain.settlement.rows import Row, entries_of, merge
 from ...files import FileError
 from ...providers.settlement import SettlementSource
 from ...store import payments
-from ...store.settlement import Run
-from ...store.settlement_books import Books
-from ...store.settlement_staging import Staged, Staging, staging
-from ..apply import apply
+from ...store.settlement.books import Books
+from ...store.settlement.runs import Run
+from ...store.settlement.staging import Staged, Staging, staging
 from ..core import Core
-from ..evidence import receive
+from ..inbound.evidence import receive
+from ..writing.apply import apply
 from .reading import unknown_status
 
 
-class Report(Protocol):
+class SettlementReport(Protocol):
     name: str
     count: int
     dated_by_settlement: bool
@@ -44,7 +44,7 @@ class Unfinished(Exception):
 class Options:
     dry_run: bool = False
     # The gateway's own export, to match the rows that are not ours.
-    ledger: Report | None = None
+    ledger: SettlementReport | None = None
     # The days that the report speaks for, in place of those that its dates show.
     days: Collection[date] | None = None
     # Called with a step's name, how much of it is done, and of how much.
@@ -59,7 +59,7 @@ def calendar_of(core: Core, provider: str) -> Calendar:
     return Calendar(settings.timezone, own.cut_off, own.lag, own.dated_by == "settlement")
 
 
-def reconcile(core: Core, provider: str, report: Report, options: Options | None = None) -> Run:
+def reconcile(core: Core, provider: str, report: SettlementReport, options: Options | None = None) -> Run:
     """Raises FileError, having changed nothing, if any row cannot be read."""
     options = options or Options()
     with staging(core.database, provider, dry_run=options.dry_run) as staged:
@@ -92,7 +92,7 @@ def reconcile(core: Core, provider: str, report: Report, options: Options | None
     return run
 
 
-def _stage(staged: Staging, report: Report, options: Options) -> None:
+def _stage(staged: Staging, report: SettlementReport, options: Options) -> None:
     staged.load(report.rows(partial(options.progress, "Reading")))
     if options.ledger:
         try:
@@ -129,10 +129,12 @@ def _judge_batch(core: Core, books: Books, batch: dict[str, list[Row]], source: 
             continue
         arrived = entries_of(rows, transaction.kind, transaction.amount_minor)
         entries[key] = merge(known.get(key, ()), arrived, transaction.amount_minor, transaction.currency)
-        verdict = judge(transaction, entries[key], source)
-        findings += verdict.findings
-        explained += [(key, reason) for reason in verdict.explained]
-        evidence += [Evidence(key, Source.SETTLEMENT, each, transaction.provider) for each in verdict.answers]
+        judgement = judge(transaction, entries[key], source)
+        findings += judgement.findings
+        explained += [(key, reason) for reason in judgement.explained]
+        evidence += [
+            Evidence(key, Source.SETTLEMENT, each, transaction.provider) for each in judgement.answers
+        ]
     books.remember(entries)
     books.add_findings(findings)
     books.explain(explained)
@@ -154,7 +156,7 @@ def _find_absent(
     core: Core,
     staged: Staging,
     books: Books,
-    report: Report,
+    report: SettlementReport,
     days: set[date],
     now: datetime,
     options: Options,

@@ -1,0 +1,61 @@
+"""What people are woken for."""
+
+from datetime import datetime
+from enum import StrEnum
+
+from msgspec import Struct
+
+from ..cases import CaseReason
+
+
+class Team(StrEnum):
+    OPS = "ops"
+    DEV = "dev"
+    EMERGENCY = "emergency"
+
+
+class Rule(StrEnum):
+    CONNECTION_TIMEOUTS = "connection_timeouts"
+    READ_TIMEOUTS = "read_timeouts"
+    SOCKET_TIMEOUTS = "socket_timeouts"
+    PHANTOM_SUCCESS = "phantom_success"
+    RECOVERY_FAILURE = "recovery_failure"
+    COMPENSATION_FAILED = "compensation_failed"
+    REVERSAL_FAILED = "reversal_failed"
+    DOUBLE_PAYMENT = "double_payment"
+    CREDENTIAL_REFUSED = "credential_refused"
+    EVENT_UNDELIVERABLE = "event_undeliverable"
+    PROVIDER_DEGRADED = "provider_degraded"
+    SWEEP_SILENT = "sweep_silent"
+    WORKER_SILENT = "worker_silent"
+
+
+# These fire for as long as such a case is open.
+CASE_RULES = {
+    Rule.COMPENSATION_FAILED: (CaseReason.COMPENSATION_FAILED,),
+    Rule.REVERSAL_FAILED: (
+        CaseReason.REVERSAL_IMPOSSIBLE,
+        CaseReason.REVERSAL_REFUSED,
+        CaseReason.REVERSAL_UNCONFIRMED,
+    ),
+    Rule.DOUBLE_PAYMENT: (CaseReason.PAID_TWICE, CaseReason.SEND_UNRECORDED),
+    Rule.EVENT_UNDELIVERABLE: (CaseReason.EVENT_UNDELIVERABLE,),
+}
+
+
+class Condition(Struct):
+    """A rule that holds now. There is one for each rule and provider, however large the storm."""
+
+    rule: Rule
+    provider: str | None
+    team: Team
+    summary: str
+    count: int
+
+
+class Alert(Condition):
+    id: int
+    fired_at: datetime
+    cleared_at: datetime | None
+    # Messages about it that an address has failed to take, and that are being retried.
+    undelivered: int

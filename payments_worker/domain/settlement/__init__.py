@@ -1,0 +1,1 @@
+"""What a provider's books mean for our records."""

@@ -1,0 +1,1 @@
+"""What is brought to us: reports, requests for attempts, callbacks and other evidence."""

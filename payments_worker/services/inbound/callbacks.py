@@ -1,0 +1,24 @@
+"""Reading a provider's callback as evidence."""
+
+from collections.abc import Mapping
+
+from ...domain.evidence import Evidence
+from ...domain.model import Source
+from ...providers.adapter import Callback
+from ...providers.replies import storable
+from ..core import Core
+from ..forms import ID_LENGTH_MAX, is_storable
+
+
+def read_callback(
+    core: Core, provider: str, headers: Mapping[str, str], body: bytes
+) -> tuple[list[Evidence], Callback]:
+    """Raises BadSignature or UnreadableCallback."""
+    callback = core.adapters[provider].read_callback(headers, body)
+    # An id that we could not have stored is none of ours.
+    evidence = [
+        Evidence(transaction_id, Source.CALLBACK, storable(answer), provider)
+        for transaction_id, answer in callback.answers
+        if 0 < len(transaction_id) <= ID_LENGTH_MAX and is_storable(transaction_id)
+    ]
+    return evidence, callback

@@ -1,0 +1,1 @@
+"""Measures, providers' health, alerts and metrics."""

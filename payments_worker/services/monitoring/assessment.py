@@ -1,0 +1,114 @@
+"""Judging each provider by its measures: its breaker, its health, and how fast it answers."""
+
+from datetime import datetime, timedelta
+
+import structlog
+
+from ...domain.monitoring.breaker import should_open
+from ...domain.monitoring.health import (
+    HEALTH_MIN,
+    Limits,
+    Rate,
+    Trouble,
+    gateway_rate,
+    judge,
+    next_health,
+    own_rate,
+)
+from ...domain.monitoring.measures import ANSWERED, FAILED, Measure, Readings
+from ...store import health, measures
+from ...store.health import Standing
+from ...store.measures import Span
+from ..core import Core
+from .routing import BASELINE
+
+_RATES = (Measure.TIMEOUTS, Measure.GATEWAY_CALLS, Measure.INQUIRIES)
+_P99_SAMPLES_MIN = 100
+_BREAKER_OPEN = Trouble(0, "the breaker is open, as inquiries about many transactions got no answer")
+_STILL_DOWN = Trouble(HEALTH_MIN, "no inquiry has been answered since the breaker closed")
+
+log = structlog.get_logger()
+
+
+def assess(core: Core, now: datetime) -> None:
+    settings, standings = core.settings.health, health.read_all(core.database)
+    since = Span.MINUTE.floor(now - settings.window)
+    windows = measures.sums(core.database, Span.MINUTE, (*_RATES, Measure.ANSWER_TIME), since)
+    for name in core.adapters:
+        standing, window = standings.get(name, Standing()), windows[name]
+        is_open = _keep_breaker(core, name, standing, now)
+        finding = _BREAKER_OPEN if is_open else _degradation(core, name, standing, window, now)
+        target, text = finding or _still_down(core, name, standing, now) or (1, None)
+        value = next_health(
+            standing.health, target, now - (standing.assessed_at or now), settings.recover_over
+        )
+        answers = window.spread(Measure.ANSWER_TIME)
+        p99_seconds = answers.p99_seconds if answers.count >= _P99_SAMPLES_MIN else None
+        if min(value, standing.health) < 1 or p99_seconds != standing.answer_p99_seconds:
+            health.record(core.database, name, value, text, p99_seconds, now)
+
+
+def _keep_breaker(core: Core, name: str, standing: Standing, now: datetime) -> bool:
+    """Open it if need be. Gives whether it is open."""
+    settings = core.settings.breaker
+    if not settings.enabled:
+        return False
+    if standing.closes_at and now < standing.closes_at:
+        return True
+    inquiries = _lately(core, name, standing, settings.window, now)[Measure.INQUIRIES]
+    if not should_open(
+        inquiries[FAILED], inquiries[ANSWERED], settings.transactions_min, settings.failure_rate
+    ):
+        return False
+    health.open_breaker(core.database, name, now, now + settings.open_at_most)
+    log.warning("breaker.opened", provider=name, failed=inquiries[FAILED], answered=inquiries[ANSWERED])
+    return True
+
+
+def _degradation(
+    core: Core, name: str, standing: Standing, window: Readings, now: datetime
+) -> Trouble | None:
+    settings = core.settings.health
+    gateway, own = gateway_rate(window), own_rate(window)
+    if max(gateway.failed if gateway.calls else 0, own.failed) < settings.failures_min:
+        return None
+    recent = _lately(core, name, standing, settings.recent, now)
+    # A gateway that posts its counts seldom may have none in the last moments.
+    recent_calls = gateway_rate(recent).calls or gateway.calls * min(settings.recent / settings.window, 1)
+    recent_gateway = Rate(gateway_rate(recent).failed, recent_calls)
+    usual_gateway, usual_own = _baselines(core, name, now)
+    limits = Limits(settings.failures_min, settings.rate_min, settings.baseline_factor)
+    findings = (
+        judge("the gateway's calls timed out", usual_gateway, gateway, recent_gateway, limits),
+        judge("our inquiries got no answer", usual_own, own, own_rate(recent), limits),
+    )
+    return min(filter(None, findings), default=None)
+
+
+def _still_down(core: Core, name: str, standing: Standing, now: datetime) -> Trouble | None:
+    """A breaker that closed only because its time ran out is no recovery, while calls go on failing."""
+    if standing.opened_at is None or standing.health == 1:
+        return None
+    answered_at = measures.changed_at(core.database, name, Measure.INQUIRIES, ANSWERED)
+    if answered_at and answered_at >= Span.SECOND.floor(standing.closes_at or now):
+        return None
+    recent = measures.sums_after(core.database, [Measure.CALL_FAILURES], now - core.settings.health.recent)
+    return _STILL_DOWN if recent[name].total(Measure.CALL_FAILURES) else None
+
+
+def _lately(core: Core, name: str, standing: Standing, period: timedelta, now: datetime) -> Readings:
+    """What came before the breaker last closed has been acted on already."""
+    after = max(now - period, standing.closes_at or now - period)
+    return measures.sums_after(core.database, _RATES, after)[name]
+
+
+def _baselines(core: Core, name: str, now: datetime) -> tuple[Rate, Rate]:
+    until = Span.HOUR.floor(now - core.settings.health.window)
+    hours = measures.periods(core.database, Span.HOUR, _RATES, now - BASELINE)
+    earlier = [each[name] for at, each in hours.items() if at < until]
+    return _sum(list(map(gateway_rate, earlier))), _sum(list(map(own_rate, earlier)))
+
+
+def _sum(rates: list[Rate]) -> Rate:
+    """An hour whose calls nobody counted would make timeouts look usual."""
+    return Rate(sum(each.failed for each in rates if each.calls), sum(each.calls for each in rates))

@@ -1,0 +1,1 @@
+"""What operators do and see, on the command line, in the console or by task call."""

@@ -1,0 +1,56 @@
+"""Sending events again. Their ids stay the same, so a gateway drops those that it has seen."""
+
+from collections.abc import Sequence
+
+from ...domain.model import Queue
+from ...runtime.wakeups import Wakeup
+from ...store import audit, payments, redelivery
+from ..core import Core
+from ..forms import BadInput
+from .operators import check_signature
+
+_BATCH = 500
+
+
+def resend_failed(core: Core, actor: str, reason: str | None = None, *, dry_run: bool = False) -> int:
+    """Every event that was given up on, or is waiting for its next try. Counts their payments."""
+    _check(core, actor, reason)
+    total, after = 0, ""
+    while ids := redelivery.failed_payments(core.database, after, _BATCH):
+        total += (
+            len(ids)
+            if dry_run
+            else redelivery.rewind(core.database, ids, actor, core.clock.now(), whole=False)
+        )
+        after = ids[-1]
+    if total and not dry_run:
+        _announce(core, f"the failed events of {total:,} payments", actor, reason)
+    return total
+
+
+def resend_payments(
+    core: Core, ids: Sequence[str], actor: str, reason: str | None = None, *, dry_run: bool = False
+) -> int:
+    """All the events that these payments, or the payments of these transactions, still have stored."""
+    _check(core, actor, reason)
+    found = payments.load(core.database, payment_ids=ids, transaction_ids=ids)
+    known = {*found, *(each.id for payment in found.values() for each in payment.transactions)}
+    if unknown := [each for each in ids if each not in known]:
+        raise BadInput(f"there is no payment or transaction {', '.join(unknown)}; nothing was sent")
+    if dry_run:
+        return len(found)
+    total = redelivery.rewind(core.database, list(found), actor, core.clock.now(), whole=True)
+    _announce(core, ", ".join(found), actor, reason)
+    return total
+
+
+def _check(core: Core, actor: str, reason: str | None) -> None:
+    check_signature(actor, reason)
+    if core.settings.events.url is None:
+        raise BadInput("events.url is not set, so there is nowhere to send them; they are in GET /v1/events")
+
+
+def _announce(core: Core, subject: str, actor: str, reason: str | None) -> None:
+    now = core.clock.now()
+    audit.record(core.database, now, actor, "resend events", subject, reason)
+    core.waker.wake([Wakeup(Queue.EVENTS)], now)

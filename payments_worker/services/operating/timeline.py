@@ -1,0 +1,160 @@
+"""One payment's story in plain words: what happened, and what happens next. All of it is plain text."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from ...domain.decision import Action, HistoryEntry
+from ...domain.evidence import Status
+from ...domain.model import Payment, Source, State, Transaction
+from ...domain.policy import Mode, Policy
+from ...domain.schedule import checked_since
+from ...store import cases, events, history, redelivery
+from ..core import Core
+
+_SOURCES = {
+    Source.INQUIRY: "Inquiry",
+    Source.CALLBACK: "Callback",
+    Source.SEND: "Send",
+    Source.RESEND: "Resend",
+    Source.REVERSAL: "Reversal",
+    Source.GATEWAY: "The gateway",
+    Source.SETTLEMENT: "The settlement file",
+}
+_ANSWERS = {
+    Status.SUCCESS: "it succeeded",
+    Status.FAILED: "it failed",
+    Status.PROCESSING: "still processing",
+    Status.REVERSED: "it is reversed",
+    Status.NOT_FOUND: "not found",
+    Status.NO_ANSWER: "no answer",
+    Status.HINT: "something has changed, so we ask",
+    Status.NOT_REVERSIBLE: "it cannot be reversed",
+}
+_ACTIONS = {
+    Action.REPORTED: "Reported by the gateway",
+    Action.OPENED: "Attempt opened",
+    Action.TIMED_OUT: "Timed out",
+    Action.FOCUSED: "Moved to the focused queue",
+    Action.REDRIVEN: "Re-driven",
+    Action.CANCELLED: "Payment cancelled",
+    Action.PLANNED: "Planned",
+    Action.WITHDRAWN: "Called off",
+    Action.OBSERVED: "Held back by observe mode",
+}
+
+
+class Line(Struct):
+    at: datetime
+    kind: Literal["history", "event", "case"]
+    transaction_id: str | None
+    text: str
+    # Only where this line changed the transaction's state.
+    state: State | None = None
+
+
+class Step(Struct):
+    """Something still to come. With no time, it waits for somebody else."""
+
+    at: datetime | None
+    transaction_id: str | None
+    text: str
+
+
+class Timeline(Struct):
+    # Both oldest first. With no steps, nothing more will happen by itself.
+    lines: list[Line]
+    steps: list[Step]
+    cases: list[cases.Case]
+
+
+def of_payment(core: Core, payment: Payment) -> Timeline:
+    database, policy = core.database, core.policies.current(core.clock.now())
+    own_cases, delivery = cases.of_payment(database, payment.id), redelivery.of_payment(database, payment.id)
+    lines = [_history_line(each) for each in history.of_payment(database, payment.id)]
+    lines += [_event_line(each, delivery) for each in events.of_payment(database, payment.id)]
+    lines += [line for each in own_cases for line in _case_lines(each)]
+    steps = [step for each in payment.transactions for step in _steps(each, policy)]
+    if delivery.due_at:
+        failure = f" (last try: {delivery.last_error})" if delivery.last_error else ""
+        steps.append(Step(delivery.due_at, None, f"Deliver the waiting events to the gateway{failure}"))
+    lines.sort(key=lambda line: line.at)
+    steps.sort(key=lambda step: (step.at is None, step.at))
+    return Timeline(lines, steps, own_cases)
+
+
+def describe(entry: HistoryEntry) -> str:
+    if entry.action is Action.INTENT:
+        return f"{_SOURCES[entry.source]} committed, about to go out"
+    if entry.action is not Action.EVIDENCE:
+        text = _ACTIONS.get(entry.action, entry.action) + (f" by {entry.actor}" if entry.actor else "")
+    elif entry.source is Source.OPERATOR:
+        verb = "resolved" if entry.previous_state else "asked, to no effect, to resolve"
+        text = f"{entry.actor} {verb} it as {entry.status}"
+    else:
+        answer = _ANSWERS[entry.status or Status.NO_ANSWER]
+        text = f"{_SOURCES.get(entry.source, entry.source)}: {answer}"
+    facts = [
+        entry.reason,
+        entry.code and f"code {entry.code}",
+        entry.provider_reference and f"reference {entry.provider_reference}",
+        None if entry.duration_ms is None else f"{entry.duration_ms:,} ms",
+    ]
+    return f"{text} ({', '.join(filter(None, facts))})" if any(facts) else text
+
+
+def _history_line(entry: HistoryEntry) -> Line:
+    changed = entry.previous_state or entry.action in (Action.REPORTED, Action.OPENED)
+    return Line(entry.at, "history", entry.transaction_id, describe(entry), entry.state if changed else None)
+
+
+def _event_line(event: events.StoredEvent, delivery: redelivery.PushProgress) -> Line:
+    text = f"Event for the gateway: {event.type}"
+    if event.sequence in delivery.given_up:
+        text += f" (never delivered: {delivery.given_up[event.sequence]})"
+    elif delivery.next_sequence and event.sequence >= delivery.next_sequence:
+        text += " (not delivered yet)"
+    return Line(event.created_at, "event", msgspec.json.decode(event.data).get("transaction_id"), text)
+
+
+def _case_lines(case: cases.Case) -> Iterator[Line]:
+    name = f"{'Emergency case' if case.emergency else 'Case'} {case.id} ({case.reason})"
+    yield Line(case.opened_at, "case", case.transaction_id, f"{name} opened: {case.detail}")
+    if case.closed_at:
+        by = f" by {case.actor}" if case.actor else ""
+        yield Line(case.closed_at, "case", case.transaction_id, f"{name} closed{by}: {case.resolution}")
+
+
+def _steps(transaction: Transaction, policy: Policy) -> list[Step]:
+    progress, provider, own = transaction.progress, transaction.provider, policy.of(transaction)
+    calls = [
+        (progress.extra_inquiry_at, f"Ask {provider}, outside the schedule", False),
+        (progress.inquire_at, f"{'Ask' if transaction.is_open else 'Recheck with'} {provider}", False),
+        (progress.send_at, f"{'Send' if transaction.state is State.PENDING else 'Resend'} it", True),
+        (progress.reverse_at, f"Reverse it ({progress.reversal})", True),
+        (progress.renew_at, "Try the renewal again", True),
+    ]
+    planned: list[tuple[datetime | None, str]] = []
+    for at, text, moves_money in calls:
+        if at and provider not in policy.providers:
+            planned.append((None, f"{text}, once {provider} is configured again"))
+        elif at and (own.mode is Mode.PAUSED or (own.mode is Mode.OBSERVE and moves_money)):
+            planned.append((None, f"{text}, if {provider} is made active (its mode is {own.mode})"))
+        elif at:
+            planned.append((at, text))
+    if progress.busy_until:
+        planned.append((progress.busy_until, "Ask what became of the call under way, unless it has answered"))
+    if progress.reversal_withheld and not progress.reverse_at and transaction.state is not State.REVERSED:
+        planned.append((None, f"Reverse it ({progress.reversal}), once {provider} is made active"))
+    if transaction.state is State.PENDING and not planned:
+        planned.append((progress.review_at, "Start asking, unless the gateway has told us the outcome"))
+    elif transaction.is_open and not transaction.focused:
+        planned.append((checked_since(transaction) + own.focus_after, "Open a case, if it is still unknown"))
+    elif transaction.is_open and not planned:
+        planned.append(
+            (None, "No inquiry is planned: it waits for a callback, a settlement file or a person")
+        )
+    return [Step(at, transaction.id, text) for at, text in planned]

@@ -1,0 +1,115 @@
+"""Rule 11: pushing each payment's events to the gateway, in order, until it has them."""
+
+import time
+from datetime import datetime
+
+import msgspec
+import structlog
+
+from ...domain.cases import CaseReason, NewCase
+from ...domain.intents import WRITE_MARGIN
+from ...domain.model import Queue
+from ...runtime.drain import Claim
+from ...runtime.wakeups import Wakeup
+from ...settings.values import reveal
+from ...store import deliveries
+from ...store.deliveries import FailedDelivery, Turn
+from ...store.events import StoredEvent, envelope
+from ...transport.messages import Job, NoReply, Operation, Request
+from ...transport.webhooks import signed_headers
+from ..core import Core
+
+log = structlog.get_logger()
+
+
+class Deliveries:
+    def __init__(self, core: Core) -> None:
+        self._core, self._settings = core, core.settings.events
+        self._secrets = reveal(self._settings.secret)
+
+    def claim(self, most: int) -> Claim:
+        if self._settings.url is None:
+            return Claim()
+        now, connect, read = (
+            self._core.clock.now(),
+            self._settings.connect_timeout,
+            self._settings.read_timeout,
+        )
+        deadline = time.monotonic() + (connect + read).total_seconds()
+        turns = deliveries.claim(self._core.database, most, now, now + connect + read + WRITE_MARGIN)
+        timing = (connect.total_seconds(), read.total_seconds(), deadline)
+        jobs = [Job(self._push(turn, self._settings.url, now), *timing, turn) for turn in turns]
+        return Claim(jobs, 0 if len(turns) == most else None)
+
+    def record(self, jobs: list[Job]) -> dict[str, str]:
+        now = self._core.clock.now()
+        rows, failed, cases, learned = [], [], [], {}
+        for job in jobs:
+            turn: Turn = job.subject
+            delivered, error = job.result or (0, type(job.error).__name__)
+            delivery = msgspec.structs.replace(turn.delivery, due_at=now, last_error=error)
+            delivery.next_sequence += delivered
+            delivery.failures = 0 if delivered else delivery.failures
+            if error and (stuck := turn.events[delivered]).created_at + self._settings.retry_for <= now:
+                failed.append(FailedDelivery(stuck.payment_id, stuck.sequence, error))
+                cases.append(_undeliverable(stuck, error))
+                delivery.next_sequence += 1
+            elif error:
+                delays = self._settings.retry_delays
+                delivery.due_at += delays[min(delivery.failures, len(delays) - 1)]
+                delivery.failures += 1
+                log.warning("event.not_delivered", payment_id=delivery.payment_id, error=error)
+            elif not turn.events:
+                # Pruned before they could be sent again.
+                delivery.next_sequence += 1
+            rows.append(delivery)
+            learned[delivery.payment_id] = error or "delivered"
+        if first_due_at := deliveries.record(self._core.database, rows, failed, cases, now):
+            self._wake(first_due_at, now)
+        return learned
+
+    def moves_money(self, job: Job) -> bool:
+        return False
+
+    def abandon(self, jobs: list[Job]) -> None:
+        rows = [job.subject.delivery for job in jobs]
+        deliveries.record(self._core.database, rows, [], [], self._core.clock.now())
+        self.wake_peer()
+
+    def wake_peer(self) -> None:
+        now = self._core.clock.now()
+        self._wake(now, now)
+
+    def rearm(self) -> None:
+        now = self._core.clock.now()
+        if self._settings.url and (due_at := deliveries.first_due(self._core.database, now)):
+            self._wake(due_at, now)
+
+    def _push(self, turn: Turn, url: str, now: datetime) -> Operation[tuple[int, str | None]]:
+        """Gives how many were delivered, and why the next was not."""
+        for delivered, event in enumerate(turn.events):
+            message = envelope(event)
+            body = msgspec.json.encode(message)
+            headers = signed_headers(self._secrets, message.id, now, body)
+            headers["content-type"] = "application/json"
+            try:
+                reply = yield Request("POST", url, headers, body)
+            except NoReply as error:
+                return delivered, error.reason
+            if not 200 <= reply.status < 300:
+                return delivered, f"HTTP {reply.status}"
+        return len(turn.events), None
+
+    def _wake(self, at: datetime, now: datetime) -> None:
+        self._core.waker.wake([Wakeup.at(Queue.EVENTS, "", at, now)], now)
+
+
+def _undeliverable(event: StoredEvent, error: str) -> NewCase:
+    data = msgspec.json.decode(event.data)
+    return NewCase(
+        reason=CaseReason.EVENT_UNDELIVERABLE,
+        transaction_id=data.get("transaction_id"),
+        payment_id=event.payment_id,
+        provider=data.get("provider"),
+        detail=f"The gateway never took {event.type} ({error}). It is still in the feed.",
+    )

@@ -1,0 +1,1 @@
+"""The one write path. Whatever changes a payment goes through apply.py."""

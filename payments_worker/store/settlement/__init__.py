@@ -1,0 +1,1 @@
+"""Reconciliation: staged reports, what is kept of them, and their runs."""

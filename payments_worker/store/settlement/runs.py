@@ -1,0 +1,117 @@
+"""Reconciliation runs with their exceptions, and the days to pull."""
+
+from datetime import date, datetime
+
+from msgspec import Struct
+
+from ...domain.settlement.judging import ExceptionKind, Finding
+from ..database import Database
+
+
+class Total(Struct):
+    """A report's money in one currency, ours or not."""
+
+    currency: str
+    rows: int
+    paid_minor: int
+    returned_minor: int
+
+
+class Run(Struct, kw_only=True):
+    # None for a dry run, which is not kept.
+    id: int | None = None
+    provider: str
+    # The file's name, or the day that was pulled.
+    source: str
+    at: datetime
+    # The days that the report speaks for, in order. With none, nothing of its own can be found missing.
+    days: list[date]
+    rows: int
+    matched: int
+    resolved: int
+    # Transactions whose lock was taken: their evidence is stored, and applied when it is free.
+    deferred: int
+    not_ours: int
+    exceptions: dict[ExceptionKind, int]
+    totals: list[Total]
+
+
+class Pull(Struct):
+    provider: str
+    day: date
+    due_at: datetime
+    error: str | None
+
+
+def recent_runs(
+    database: Database, *, provider: str | None = None, before: int | None = None, most: int = 50
+) -> list[Run]:
+    """Newest first, before the run with the given id."""
+    sql = """SELECT * FROM payments_worker.settlement_runs
+        WHERE (CAST(:provider AS text) IS NULL OR provider = :provider)
+            AND (CAST(:before AS bigint) IS NULL OR id < :before)
+        ORDER BY id DESC LIMIT :most"""
+    return database.records(Run, sql, provider=provider, before=before, most=most)
+
+
+def run(database: Database, run_id: int) -> Run | None:
+    found = database.records(Run, "SELECT * FROM payments_worker.settlement_runs WHERE id = :id", id=run_id)
+    return found[0] if found else None
+
+
+def exceptions_of_run(
+    database: Database, run_id: int, *, kind: str | None = None, after: int = 0, most: int = 100
+) -> list[Finding]:
+    """In the order of their lines, after the one with the given `number`."""
+    sql = """SELECT * FROM payments_worker.settlement_exceptions
+        WHERE run_id = :id AND number > :after AND (CAST(:kind AS text) IS NULL OR kind = :kind)
+        ORDER BY number LIMIT :most"""
+    return database.records(Finding, sql, id=run_id, kind=kind, after=after, most=most)
+
+
+def plan_pulls(database: Database, provider: str, latest: date, now: datetime) -> None:
+    """Make every day due since the last one planned; the first time, only the latest."""
+    database.run(
+        """INSERT INTO payments_worker.settlement_pulls (provider, day, due_at)
+        SELECT :provider, CAST(:latest AS date) - back, :now FROM generate_series(0, coalesce(
+            (SELECT CAST(:latest AS date) - max(day) - 1 FROM payments_worker.settlement_pulls
+             WHERE provider = :provider), 0)) back
+        ON CONFLICT DO NOTHING""",
+        provider=provider,
+        latest=latest,
+        now=now,
+    )
+
+
+def claim_pull(database: Database, provider: str, now: datetime, until: datetime) -> date | None:
+    """The oldest day that is due. Should its worker die, it is due again at `until`."""
+    day: date | None = database.value(
+        """UPDATE payments_worker.settlement_pulls SET due_at = :until WHERE provider = :provider AND day = (
+            SELECT day FROM payments_worker.settlement_pulls WHERE provider = :provider AND due_at <= :now
+            ORDER BY day LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING day""",
+        provider=provider,
+        now=now,
+        until=until,
+    )
+    return day
+
+
+def end_pull(
+    database: Database, provider: str, day: date, retry_at: datetime | None = None, error: str | None = None
+) -> None:
+    database.run(
+        """UPDATE payments_worker.settlement_pulls SET due_at = :retry_at, error = :error
+        WHERE provider = :provider AND day = :day AND due_at IS NOT NULL""",
+        provider=provider,
+        day=day,
+        retry_at=retry_at,
+        error=error,
+    )
+
+
+def unfinished_pulls(database: Database) -> list[Pull]:
+    rows = database.run(
+        """SELECT provider, day, due_at, error FROM payments_worker.settlement_pulls
+        WHERE due_at IS NOT NULL ORDER BY 1, 2"""
+    )
+    return [Pull(*row) for row in rows]
