@@ -20,6 +20,16 @@ class Status(StrEnum):
     NOT_REVERSIBLE = "NOT_REVERSIBLE"
 
 
+class NoAnswerCause(StrEnum):
+    """For the measures, where it was neither a timeout nor a refused credential."""
+
+    RATE_LIMITED = "rate_limited"
+    SERVER_ERROR = "server_error"
+    # We could not build the request, so the provider was never asked.
+    OUR_REQUEST = "our_request"
+    UNUSABLE_REPLY = "unusable_reply"
+
+
 class Answer(Struct, omit_defaults=True, gc=False):
     """What a provider said, in our words. Adapters return these; no other part of a reply is kept."""
 
@@ -42,6 +52,8 @@ class Answer(Struct, omit_defaults=True, gc=False):
     credential_refused: bool = False
     # Why, in a few words of ours, for the history. Never the provider's text: it may echo the request.
     reason: str | None = None
+    # For NO_ANSWER. Absent, it is UNUSABLE_REPLY.
+    cause: NoAnswerCause | None = None
 
 
 class Evidence(Struct, omit_defaults=True, gc=False):
