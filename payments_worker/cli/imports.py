@@ -51,7 +51,8 @@ def import_(file: Path, dry_run: bool, rate: float, as_json: bool, **options: An
     are only inquired about. A bad row stops no other, and makes the exit status 1.
     """
     from ..files import ReadOptions
-    from ..services.backlog.imports import Backlog, import_file
+    from ..services.backlog.imports import import_file
+    from ..services.backlog.pacing import PacedIntake
     from .context import open_core
 
     if math.isnan(rate):
@@ -62,7 +63,7 @@ def import_(file: Path, dry_run: bool, rate: float, as_json: bool, **options: An
         result = import_file(
             core,
             file,
-            Backlog(core, rate, dry_run=dry_run),
+            PacedIntake(core, rate, dry_run=dry_run),
             defaults=defaults,
             options=ReadOptions(**options),
             on_progress=lambda done, size: advance(done // 1024, size // 1024),
@@ -90,6 +91,8 @@ def _print_result(result: "Imported", dry_run: bool) -> None:
     say(f"{verb} {result.accepted:,}; {result.repeated:,} already known; {result.refused:,} refused.")
     if result.skipped:
         say(f"Left out as totals or notes: {result.skipped:,}.")
+    if result.ignored_columns:
+        say(f"Ignored columns: {', '.join(result.ignored_columns)}.")
     if totals := sorted(result.amounts_minor.items()):
         say("In all: " + ", ".join(format_money(amount, currency) for currency, amount in totals) + ".")
     if result.first_inquiries_until:

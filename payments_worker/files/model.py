@@ -1,13 +1,15 @@
 """What a caller asks of a file, and how a file is refused."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Rows = Iterator[tuple[int, list[str]]]
+# Called with a header's names and its line. It may refuse them by raising FileError.
+OnHeader = Callable[[Sequence[str], int], None]
 
 
 class FileError(Exception):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import islice
 
 from payments_worker.files.escaping import unescape
-from payments_worker.files.model import Column, FileError, Rows, header_key
+from payments_worker.files.model import Column, FileError, OnHeader, Rows, header_key
 from payments_worker.files.workbook import DateCell
 
 HEADER_WITHIN_ROWS = 100
@@ -55,6 +55,7 @@ def data_rows(
     columns: list[Column],
     on_bad_row: Callable[[FileError], None],
     on_skip: Callable[[int], None],
+    on_header: OnHeader,
 ) -> Rows:
     header = next(cells for line, cells in rows if line == header_line)
     positions, width = locate(header, header_line, columns), len(header)
@@ -68,6 +69,7 @@ def data_rows(
             cells += [""] * (width - len(cells))
             if header_key(cells[at]) in names and not _missing(cells, columns):
                 # Joined files repeat the header, and not always in the same order.
+                on_header(cells, line)
                 header, positions, width = cells, locate(cells, line, columns), len(cells)
                 continue
             if _RULE.fullmatch("".join(cells)):

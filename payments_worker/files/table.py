@@ -11,7 +11,7 @@ from python_calamine import CalamineSheet
 
 from payments_worker.files import workbook
 from payments_worker.files.amounts import Amounts
-from payments_worker.files.model import Column, FileError, ReadOptions, Rows
+from payments_worker.files.model import Column, FileError, OnHeader, ReadOptions, Rows
 from payments_worker.files.rows import HEADER_WITHIN_ROWS, check_ids, data_rows, find_header, locate
 from payments_worker.files.text import TextFile
 from payments_worker.files.times import Times
@@ -30,13 +30,20 @@ class Table:
 
     `found` names the wanted columns that the header has (JSON Lines has no header, so all of them).
     `position` out of `size` is the progress in bytes, and `skipped` counts total and note rows.
+    `on_header` hears of the header, of any that is repeated further down, and of JSON lines' keys.
     """
 
     def __init__(
-        self, path: str | Path, columns: Sequence[Column], options: ReadOptions | None = None
+        self,
+        path: str | Path,
+        columns: Sequence[Column],
+        options: ReadOptions | None = None,
+        *,
+        on_header: OnHeader = lambda _names, _line: None,
     ) -> None:
         self._columns = list(columns)
         self._options = options or ReadOptions()
+        self._on_header = on_header
         self._source: TextFile | CalamineSheet
         self._delimiter = ""
         self._header_line = 0
@@ -68,12 +75,14 @@ class Table:
         self.skipped = 0
         source = self._source
         if isinstance(source, TextFile) and not self._delimiter:
-            rows = source.objects(self._columns, on_bad_row)
+            rows = source.objects(self._columns, on_bad_row, self._on_header)
         else:
             raw = (
                 source.records(self._delimiter) if isinstance(source, TextFile) else self._sheet_rows(source)
             )
-            rows = data_rows(raw, self._header_line, self._columns, on_bad_row, self._count_skip)
+            rows = data_rows(
+                raw, self._header_line, self._columns, on_bad_row, self._count_skip, self._on_header
+            )
         yield from check_ids(rows, self._columns, on_bad_row)
         if isinstance(source, TextFile):
             source.position = self.size
@@ -125,6 +134,7 @@ class Table:
 
     def _use_header(self, line: int, header: list[str]) -> None:
         positions = locate(header, line, self._columns)
+        self._on_header(header, line)
         self._header_line = line
         self.found = {column.name for column, at in zip(self._columns, positions, strict=True) if at >= 0}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import charset_normalizer
 import msgspec
 
-from payments_worker.files.model import Column, FileError, Number, Rows, header_key
+from payments_worker.files.model import Column, FileError, Number, OnHeader, Rows, header_key
 
 LINE_LENGTH_MAX = 1024 * 1024
 
@@ -44,7 +44,9 @@ class TextFile:
         except csv.Error as error:
             raise FileError(f"the row cannot be read ({error}); look for a stray quote", line) from None
 
-    def objects(self, columns: list[Column], on_bad_row: Callable[[FileError], None]) -> Rows:
+    def objects(
+        self, columns: list[Column], on_bad_row: Callable[[FileError], None], on_header: OnHeader
+    ) -> Rows:
         """Each JSON line's wanted values. Numbers, objects and arrays come as the text they had."""
         decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
@@ -53,12 +55,16 @@ class TextFile:
             keys = list(map(header_key, names))
             return [names[found[0]] if (found := column.find(keys)) else None for column in columns]
 
+        header: tuple[str, ...] = ()
         for line, text in enumerate(self._lines(), 1):
             if not text.strip():
                 continue
             try:
                 values = decode(text)
-                cells = ["" if name is None else json_text(values[name]) for name in locate(tuple(values))]
+                if tuple(values) != header:
+                    header = tuple(values)
+                    on_header(header, line)
+                cells = ["" if name is None else json_text(values[name]) for name in locate(header)]
             except (msgspec.DecodeError, RecursionError) as error:
                 on_bad_row(FileError(f"each line must be one whole JSON object ({error})", line))
             else:

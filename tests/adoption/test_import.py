@@ -5,7 +5,9 @@ import xlsxwriter
 from click.testing import CliRunner
 
 from payments_worker.cli import main
+from payments_worker.files import FileError
 from payments_worker.services.backlog import imports
+from payments_worker.services.backlog.headers import ignored_columns
 
 HEADER = "transaction_id,provider,amount_minor,currency,sent_at"
 SENT = "2027-01-03T10:00:00Z"
@@ -165,3 +167,60 @@ def test_a_file_without_amounts_is_refused_whole(world, run):
 
     assert done.exit_code == 1
     assert "no column 'amount_minor' or 'amount'" in done.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--dry-run"]])
+def test_the_result_names_the_columns_that_were_ignored(world, run, options):
+    lines = [HEADER + ",Status,,payment_method", rows(1)[0] + ",TIMEOUT,,card"]
+
+    assert "Ignored columns: Status, payment_method." in run(world, lines, *options).stdout
+    assert run(world, None, "--json", *options).json["ignored_columns"] == ["Status", "payment_method"]
+
+
+def test_a_misspelt_column_refuses_the_file_whole(world, run):
+    done = run(world, [HEADER + ",Paymnet ID", rows(1)[0] + ",p"])
+
+    assert (done.exit_code, world.transaction("van_a-0")) == (1, None)
+    assert "line 1: 'Paymnet ID' looks like a misspelling of the column 'payment_id'. Name it" in done.stderr
+
+
+@pytest.mark.parametrize("form", ["joined files", "json lines"])
+def test_a_misspelling_further_down_stops_the_import_there(world, run, form):
+    lines = [HEADER + ",clerk", rows(2)[0] + ",Zoe", HEADER + ",knid", rows(2)[1] + ",transfer"]
+    if form == "json lines":
+        first, second = world.fields("van_a-0", clerk="Zoe"), world.fields("van_a-1", knid="transfer")
+        lines = [json.dumps(first), "", json.dumps(second)]
+
+    done = run(world, lines, "--json")
+
+    assert (done.exit_code, done.json["accepted"], done.json["ignored_columns"]) == (1, 1, ["clerk"])
+    assert done.json["stopped"].startswith("line 3: 'knid' looks like")
+    assert world.transaction("van_a-1") is None
+
+
+def test_each_slip_of_the_finger_is_refused_unless_the_real_column_is_there_too():
+    for name in ("payment_id", "idempotency_key", "kind"):
+        ours = name.replace("_", "")
+        for at in range(len(ours)):
+            before, letter, after = ours[:at], ours[at], ours[at + 1 :]
+            slips = {after, "x" + after, letter * 2 + after, after[:1] + letter + after[1:]}
+            for slip in {before + each for each in slips} - {ours}:
+                with pytest.raises(FileError, match=f"the column '{name}'"):
+                    ignored_columns([slip])
+                assert ignored_columns([slip, name]) == [slip]
+    with pytest.raises(FileError, match="'idempotency_key'"):
+        ignored_columns(["idempotent_key"])
+
+
+def test_the_usual_extra_columns_of_an_export_are_not_taken_for_misspellings():
+    names = """
+        payment_method payment_date payment_type payment_mode payment_status paid paid_at parent_id
+        order_date order_no order_paid order_total created_at updated_at settled_at sent_by status state
+        id uid merchant_name merchant_city provider_name provider_id provider_fee transaction_date
+        transaction_type transaction_time account count discount amount_major amount_net currency_code
+        duration timeout timeout_ms bin brand pin link type renewed comment method fingerprint reference
+        customer_id request 비고
+    """
+    extras = names.split()
+
+    assert ignored_columns([*HEADER.split(","), *extras]) == extras

@@ -125,6 +125,17 @@ def test_a_wrong_query_does_not_bury_operators_in_cases(polling):
     assert len(world.cases()) == source.CASES_PER_POLL_MAX
 
 
+def test_a_misspelt_column_opens_one_case_and_no_row_is_taken_until_it_is_mended(polling):
+    world = polling(QUERY.replace("payment_id", "payment_id AS paymnet_id"))
+    world.row("t-1", "p")
+    world.row("t-2", "p")
+
+    assert [world.poll(), world.poll()] == [{"unreadable": 1}] * 2
+    assert (world.cases(), world.transaction("t-1")) == ([(None, "source_unreadable")], None)
+    assert "'paymnet_id' looks like a misspelling of the column 'payment_id'" in details(world)[0]
+    assert polling().poll(120) == {"accepted": 2}
+
+
 def test_old_rows_are_a_backlog_paced_and_without_notices(polling):
     world = polling(backlog_rate=0.1)
     for name in ("old-1", "old-2"):

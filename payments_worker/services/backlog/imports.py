@@ -1,58 +1,27 @@
-"""Taking on a backlog: recorded at once, asked about at a steady rate, and never sent or reversed."""
+"""Taking on a backlog from a file."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
-from ...domain.commands import Report
-from ...domain.model import OPEN_STATES, Origin
 from ...files import FileError, ReadOptions, Table
 from ..core import Core
 from ..forms import BadInput
-from ..inbound.intake import Receipt, Verdict, report_timeouts
+from ..inbound.intake import Verdict
+from .headers import ignored_columns
+from .pacing import PacedIntake
 from .rows import COLUMN_NAMES, RowReader, columns
 
 BATCH = 1000
 PROBLEMS_KEPT = 1000
+IGNORED_COLUMNS_KEPT = 200
 
 Row = tuple[int, dict[str, Any]]
-
-
-class Backlog:
-    """Gives each provider's transactions turns for their first inquiry, `rate` a second."""
-
-    def __init__(self, core: Core, rate: float, *, polled: bool = False, dry_run: bool = False) -> None:
-        self._core, self._polled, self._dry_run = core, polled, dry_run
-        self._step = timedelta(seconds=1 / rate)
-        self._next_turns: dict[str, datetime] = {}
-        self.last_turn_at: datetime | None = None
-
-    def report(self, reports: Sequence[object]) -> list[Receipt]:
-        now, turns = self._core.clock.now(), dict(self._next_turns)
-        offered: dict[str, tuple[str, datetime]] = {}
-
-        def prepare(report: Report) -> None:
-            at = max(turns.get(report.provider, now), now)
-            report.first_inquiry_at, report.polled = at, self._polled
-            turns[report.provider] = at + self._step
-            offered.setdefault(report.transaction_id, (report.provider, at))
-
-        receipts = report_timeouts(
-            self._core, reports, origin=Origin.IMPORT, dry_run=self._dry_run, prepare=prepare
-        )
-        for receipt in receipts:
-            # A known row that is still open keeps its turn, so that a second run stays within the rate.
-            if receipt.state in OPEN_STATES and (turn := offered.pop(receipt.transaction_id or "", None)):
-                provider, at = turn
-                self._next_turns[provider] = at + self._step
-                if receipt.verdict is Verdict.ACCEPTED:
-                    self.last_turn_at = max(at, self.last_turn_at or at)
-        return receipts
 
 
 class Problem(Struct):
@@ -68,6 +37,7 @@ class Imported:
     refused: int = 0
     # Rows that are totals or notes.
     skipped: int = 0
+    ignored_columns: list[str] = field(default_factory=list)
     # Of the accepted rows, for checking against the file.
     amounts_minor: Counter[str] = field(default_factory=Counter)
     first_inquiries_until: datetime | None = None
@@ -75,11 +45,15 @@ class Imported:
     # Why the rest of the file was not read, if it was not.
     stopped: str | None = None
 
+    def note_header(self, header: Sequence[str], line: int) -> None:
+        names = [*self.ignored_columns, *(name[:60] for name in ignored_columns(header, line))]
+        self.ignored_columns = list(dict.fromkeys(names))[:IGNORED_COLUMNS_KEPT]
+
 
 def import_file(
     core: Core,
     path: Path,
-    backlog: Backlog,
+    intake: PacedIntake,
     *,
     defaults: Mapping[str, str],
     options: ReadOptions,
@@ -89,7 +63,8 @@ def import_file(
     """A bad row stops no other. `on_problem` hears of each; the result keeps the first thousand."""
     if "provider" in defaults:
         core.check_provider(defaults["provider"])
-    table, result = Table(path, columns(defaults), options), Imported()
+    result = Imported()
+    table = Table(path, columns(defaults), options, on_header=result.note_header)
     if not table.found & {"amount", "amount_minor"}:
         raise FileError("the header has no column 'amount_minor' or 'amount'; rename the one that holds it")
 
@@ -107,7 +82,7 @@ def import_file(
         defaults,
     )
     for batch in _batches(table, reader, result, refuse):
-        for (line, fields), receipt in zip(batch, backlog.report([each for _, each in batch]), strict=True):
+        for (line, fields), receipt in zip(batch, intake.report([each for _, each in batch]), strict=True):
             if receipt.verdict is Verdict.ACCEPTED:
                 result.accepted += 1
                 result.amounts_minor[fields["currency"]] += fields["amount_minor"]
@@ -117,7 +92,7 @@ def import_file(
                 refuse(Problem(line, receipt.transaction_id, receipt.detail or ""))
         on_progress(table.position, table.size)
     result.problems.sort(key=lambda problem: problem.line or 0)
-    result.skipped, result.first_inquiries_until = table.skipped, backlog.last_turn_at
+    result.skipped, result.first_inquiries_until = table.skipped, intake.last_turn_at
     return result
 
 

@@ -14,6 +14,7 @@ import structlog
 
 from ...domain.cases import CaseReason, NewCase
 from ...domain.commands import Report
+from ...files import FileError
 from ...files.amounts import Amounts
 from ...files.model import header_key
 from ...files.text import json_text
@@ -24,8 +25,10 @@ from ...store import source as store
 from ..core import Core
 from ..forms import ID_LENGTH_MAX, BadInput, is_storable
 from ..inbound.intake import Receipt, Verdict, report_timeouts
-from .imports import BATCH, Backlog
-from .rows import COLUMN_NAMES, RowReader
+from .headers import NAMES_BY_KEY, ignored_columns
+from .imports import BATCH
+from .pacing import PacedIntake
+from .rows import RowReader
 
 # A query that is wrong makes every row bad, and needs one person once, not a case for each row.
 CASES_PER_POLL_MAX = 100
@@ -34,7 +37,6 @@ UNREADABLE_AFTER = timedelta(minutes=5)
 
 # Remembered like a row, so that each outage opens one case: the next good poll forgets it.
 _OUTAGE = 0
-_NAMES = {header_key(name): name for name in COLUMN_NAMES}
 _decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _polling = threading.Lock()
 
@@ -51,8 +53,13 @@ def poll(core: Core, source: SourceSettings) -> dict[str, int]:
         with TemporaryFile() as rows:
             store.copy_rows(source, rows)
             rows.seek(0)
-            return _Poll(core, source).take(rows)
-    except store.SourceUnreadable as error:
+            ignored = ignored_columns(_column_names(rows.readline()))
+            rows.seek(0)
+            counts = _Poll(core, source).take(rows)
+        if counts and ignored:
+            log.info("source.columns_ignored", columns=ignored)
+        return counts
+    except (store.SourceUnreadable, FileError) as error:
         _tell_of_outage(core, str(error))
         return {"unreadable": 1}
     finally:
@@ -72,7 +79,7 @@ def _tell_of_outage(core: Core, cause: str) -> None:
 class _Poll:
     def __init__(self, core: Core, source: SourceSettings) -> None:
         self._core, self._source = core, source
-        self._backlog = Backlog(core, source.backlog_rate, polled=True)
+        self._backlog = PacedIntake(core, source.backlog_rate, polled=True)
         times = Times("ymd", source.timezone.key if source.timezone else None)
         self._reader = RowReader(core.adapters, Amounts("."), Amounts("."), times, {})
         self._counts = Counter[str]()
@@ -152,10 +159,18 @@ def _mark_polled(report: Report) -> None:
     report.polled = True
 
 
+def _column_names(line: bytes) -> list[str]:
+    """Every row has the same. A row that cannot be decoded is refused when its turn comes."""
+    try:
+        return list(_decode(store.row_json(line)))
+    except (ValueError, RecursionError):
+        return []
+
+
 def _cells(line: bytes) -> dict[str, str]:
     try:
         row = _decode(store.row_json(line))
-        named = ((_NAMES.get(header_key(column)), value) for column, value in row.items())
+        named = ((NAMES_BY_KEY.get(header_key(column)), value) for column, value in row.items())
         return {name: text for name, value in named if name and (text := json_text(value))}
     except (ValueError, RecursionError):
         raise BadInput("it holds a value that is not valid JSON text") from None
