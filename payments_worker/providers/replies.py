@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from ..domain.evidence import Answer, Status, no_answer
+from ..domain.evidence import Answer, NoAnswerCause, Status, no_answer
 from ..domain.model import DeclineClass, TimeoutType
 from ..domain.money import AMOUNT_MINOR_MAX
 from ..transport.messages import NoReply, Operation, Reply
@@ -37,8 +37,7 @@ def guarded(operation: Operation[Answer]) -> Operation[Answer]:
         while True:
             reply = yield request
             if reply.status >= 429 and (quiet_seconds := _quiet_seconds(reply)) is not None:
-                reason = f"HTTP {reply.status}"
-                return Answer(Status.NO_ANSWER, retry_after_seconds=quiet_seconds, reason=reason)
+                return http_error(reply.status, retry_after_seconds=quiet_seconds)
             request = operation.send(reply)
     except StopIteration as stop:
         answer = storable(stop.value)
@@ -52,6 +51,9 @@ def guarded(operation: Operation[Answer]) -> Operation[Answer]:
         # The message may echo the reply or the stored request, so only the class is named.
         what = "could not build the request" if reply is None else f"unreadable HTTP {reply.status} reply"
         answer = no_answer(f"{what} ({type(error).__name__})")
+    if reply is None and answer.status is Status.NO_ANSWER:
+        # The provider was never asked, so this must not count against its health.
+        answer.cause = NoAnswerCause.OUR_REQUEST
     return answer if reply is None or reply.status < 300 else _after_error(answer, reply.status)
 
 
@@ -61,7 +63,16 @@ def _after_error(answer: Answer, status: int) -> Answer:
         reason = f"HTTP {status}: our credentials were refused"
         return Answer(Status.NO_ANSWER, code=answer.code, credential_refused=True, reason=reason)
     if status < 400 or status >= 500:
-        return Answer(Status.NO_ANSWER, code=answer.code, reason=f"HTTP {status}")
+        return http_error(status, answer.code)
+    return answer
+
+
+def http_error(status: int, code: str | None = None, *, retry_after_seconds: float | None = None) -> Answer:
+    """No answer, because of an error that says nothing about the transaction."""
+    answer = Answer(Status.NO_ANSWER, code=code, retry_after_seconds=retry_after_seconds)
+    answer.reason = f"HTTP {status}"
+    if status == 429 or status >= 500:
+        answer.cause = NoAnswerCause.RATE_LIMITED if status == 429 else NoAnswerCause.SERVER_ERROR
     return answer
 
 
@@ -103,6 +114,8 @@ def storable(answer: Answer) -> Answer:
         answer.reason = _text(answer.reason)
     if answer.captured is not None and type(answer.captured) is not bool:
         answer.captured = None
+    if answer.cause is not None and type(answer.cause) is not NoAnswerCause:
+        answer.cause = None
     if answer.decline_class is not None and type(answer.decline_class) is not DeclineClass:
         return no_answer("the adapter's decline_class is not a DeclineClass")
     if (wait := answer.retry_after_seconds) is not None:

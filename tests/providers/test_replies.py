@@ -3,13 +3,14 @@ from email.utils import format_datetime
 
 import pytest
 
-from payments_worker.domain.evidence import Answer, Status
+from payments_worker.domain.evidence import Answer, NoAnswerCause, Status
 from payments_worker.domain.model import DeclineClass, TimeoutType
 from payments_worker.domain.money import AMOUNT_MINOR_MAX
-from payments_worker.providers.contract import drive
+from payments_worker.providers.contract import drive, example_transaction
 from payments_worker.providers.declines import declined
 from payments_worker.providers.replies import storable
 from payments_worker.transport.messages import NoReply, Reply, Request
+from tests.providers.mapped import load
 
 REQUEST = Request("GET", "https://provider.example", {})
 
@@ -126,3 +127,21 @@ def test_late_reply_code_is_no_answer_whatever_the_advice():
     answer = declined("68", {}, advice_code="03")
 
     assert (answer.status, answer.code) == (Status.NO_ANSWER, "68")
+
+
+@pytest.mark.parametrize(
+    ("reference", "said", "cause"),
+    [
+        ("t", Reply(429, {}, b""), NoAnswerCause.RATE_LIMITED),
+        ("t", Reply(503, {"retry-after": "3"}, b""), NoAnswerCause.SERVER_ERROR),
+        ("t", Reply(500, {}, b""), NoAnswerCause.SERVER_ERROR),
+        ("..", None, NoAnswerCause.OUR_REQUEST),
+        ("\ud800", None, NoAnswerCause.OUR_REQUEST),
+        ("t", Reply(302, {}, b""), None),
+        ("t", Reply(200, {}, b"{}"), None),
+    ],
+)
+def test_no_answer_names_its_cause(reference, said, cause):
+    answer = drive(load().inquire(example_transaction(reference)), lambda _: said)
+
+    assert (answer.status, answer.cause) == (Status.NO_ANSWER, cause)

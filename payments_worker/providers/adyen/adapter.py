@@ -11,7 +11,7 @@ from ...settings.values import reveal
 from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, Callback
 from ..payloads import looked_up, post_json, read_as, read_error, reversal_key
-from ..replies import segment
+from ..replies import http_error, segment
 from .objects import DECLINES, UNITS, Amount, refused
 from .settings import AdyenSettings
 from .webhooks import REVERSAL_SUFFIX, read_webhook
@@ -133,4 +133,4 @@ def _error(reply: Reply) -> Answer:
     code = read_error(reply, Error).error_code
     if code == _KEY_IN_USE and reply.status in (409, 422):
         return Answer(Status.PROCESSING, code=code)
-    return Answer(Status.NO_ANSWER, code=code, reason=f"HTTP {reply.status}")
+    return http_error(reply.status, code)

@@ -19,7 +19,7 @@ from ..adapter import Adapter, BadSignature, Callback
 from ..cancels import REVERSAL_REASON, marked, refund_answer, refund_refused
 from ..declines import decline_table
 from ..payloads import looked_up, post_json, read_as, read_callback_as, read_error, reversal_key
-from ..replies import Unanswered, segment
+from ..replies import Unanswered, http_error, segment
 from .objects import Cancelled, Error, Payment, Webhook
 
 _DEAD_BILLING_KEY = {"BILLING_KEY_NOT_FOUND", "BILLING_KEY_ALREADY_DELETED"}
@@ -91,7 +91,7 @@ class PortOneAdapter(Adapter):
             return Answer(Status.PROCESSING, code=code)
         # PG_PROVIDER is a 502 for a plain decline and for a fault alike: the payment tells them apart.
         if code not in {"PG_PROVIDER", "ALREADY_PAID", *_DEAD_BILLING_KEY, *_REFUND_REFUSED}:
-            return _unanswered(reply, code)
+            return http_error(reply.status, code)
         answer = yield from self.inquire(transaction)
         if answer.status is not Status.NOT_FOUND:
             return answer
@@ -99,7 +99,9 @@ class PortOneAdapter(Adapter):
             return Answer(Status.FAILED, code=code, decline_class=DeclineClass.CUSTOMER_ACTION)
         if code in _REFUND_REFUSED:
             return refund_refused(code)
-        return Answer(Status.PROCESSING, code=code) if code == "ALREADY_PAID" else _unanswered(reply, code)
+        return (
+            Answer(Status.PROCESSING, code=code) if code == "ALREADY_PAID" else http_error(reply.status, code)
+        )
 
     def reverse(self, transaction: Transaction) -> Operation[Answer]:
         payment = yield from self._find(transaction)
@@ -119,7 +121,7 @@ class PortOneAdapter(Adapter):
         code = read_error(reply, Error).type
         if code == "PAYMENT_ALREADY_CANCELLED":
             return Answer(Status.REVERSED, provider_reference=payment.transaction_id, code=code)
-        return _unanswered(reply, code)
+        return http_error(reply.status, code)
 
     def read_callback(self, headers: Mapping[str, str], body: bytes) -> Callback:
         """Webhooks have no amount, and a failure may be an earlier try's, so each is only a hint."""
@@ -163,7 +165,3 @@ def _payment_id(transaction: Transaction) -> str:
     if transaction.original_transaction_id is None:
         raise Unanswered("a refund needs original_transaction_id")
     return transaction.original_transaction_id
-
-
-def _unanswered(reply: Reply, code: str) -> Answer:
-    return Answer(Status.NO_ANSWER, code=code, reason=f"HTTP {reply.status}")

@@ -9,7 +9,7 @@ from ...domain.model import Kind, Transaction
 from ...transport.messages import Operation, Reply
 from ..adapter import Adapter, Callback
 from ..payloads import looked_up, read_as, read_error
-from ..replies import Unanswered, segment
+from ..replies import Unanswered, http_error, segment
 from ..settlement import SettlementPage
 from .api import Api, form_fields
 from .balance import balance_page
@@ -134,7 +134,7 @@ class StripeAdapter(Adapter):
         if reply.status == 402 and (error.type == "card_error" or error.code == "card_declined"):
             intent_id = error.payment_intent.id if error.payment_intent else None
             return error.as_decline(self.settings.decline_codes, intent_id)
-        return Answer(Status.NO_ANSWER, code=error.code, reason=f"HTTP {reply.status}")
+        return http_error(reply.status, error.code)
 
 
 def _intent_to_confirm(transaction: Transaction) -> str | None:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from ...domain.evidence import Answer, Status, no_answer
+from ...domain.evidence import Answer, NoAnswerCause, Status, no_answer
 from ...domain.model import Kind, Transaction
 from ...domain.money import to_major
 from ...settings.provider import ProviderSettings
@@ -20,7 +20,7 @@ from ..adapter import Adapter, Callback
 from ..cancels import REVERSAL_REASON, marked, refund_answer, refund_refused
 from ..declines import declined
 from ..payloads import looked_up, post_json, read_as, read_callback_as, read_error, reversal_key
-from ..replies import Unanswered, segment
+from ..replies import Unanswered, http_error, segment
 from ..settlement import SettlementPage
 from .objects import DECLINES, Error, Payment, Settlement, Webhook
 
@@ -201,7 +201,9 @@ def _reversal_answer(payment: Payment) -> Answer:
 
 
 def _unanswered(reply: Reply, code: str) -> Answer:
+    answer = http_error(reply.status, code)
+    answer.credential_refused = code in _BAD_CREDENTIAL
     if code == "FORBIDDEN_CONSECUTIVE_REQUEST":
-        return Answer(Status.NO_ANSWER, code=code, retry_after_seconds=1, reason="asked too often")
-    refused = code in _BAD_CREDENTIAL
-    return Answer(Status.NO_ANSWER, code=code, credential_refused=refused, reason=f"HTTP {reply.status}")
+        answer.cause, answer.reason = NoAnswerCause.RATE_LIMITED, "asked too often"
+        answer.retry_after_seconds = 1
+    return answer
