@@ -105,13 +105,13 @@ def storable(answer: Answer) -> Answer:
             return no_answer("a success whose amount is not a whole number of minor units in range")
         answer.amount_minor = None
     if answer.currency is not None:
-        answer.currency = _text(answer.currency).upper()
+        answer.currency = storable_text(answer.currency).upper()
     if answer.provider_reference is not None:
-        answer.provider_reference = _text(answer.provider_reference)
+        answer.provider_reference = storable_text(answer.provider_reference)
     if answer.code is not None:
-        answer.code = _text(answer.code)
+        answer.code = storable_text(answer.code)
     if answer.reason is not None:
-        answer.reason = _text(answer.reason)
+        answer.reason = storable_text(answer.reason)
     if answer.captured is not None and type(answer.captured) is not bool:
         answer.captured = None
     if answer.cause is not None and type(answer.cause) is not NoAnswerCause:
@@ -124,7 +124,7 @@ def storable(answer: Answer) -> Answer:
     return answer
 
 
-def _text(value: object) -> str:
+def storable_text(value: object) -> str:
     # A list or an object where text belongs could hold anything, the stored request included.
     text = str(value)[:TEXT_LENGTH_MAX] if isinstance(value, (str, int)) else "\ufffd"
     return text if text.isprintable() else UNSTORABLE.sub("\ufffd", text)

@@ -1,19 +1,25 @@
 """Pulling a day of a provider's books through its API."""
 
 from datetime import date
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from ..domain.evidence import Status
+from ..domain.money import AMOUNT_MINOR_MAX
 from ..transport.messages import Operation
+from .replies import Unanswered, storable_text
+
+# One entry can settle a refund and also empty its charge. This ends the id of the charge's row.
+REVERSED_SUFFIX = ":reversed"
 
 
-class SettlementRow(Struct, frozen=True, gc=False):
+class SettlementRow(Struct, gc=False):
     # Our reference.
     transaction_id: str
     # SUCCESS: this charge, refund or transfer moved money. REVERSED: this charge has been returned in full.
-    status: Literal[Status.SUCCESS, Status.REVERSED]
+    # PROCESSING: it is booked, but has not ended; a later pull of the same day will say how it did.
+    status: Status
     # Never negative, and in the transaction's own currency, not the one it was settled in.
     amount_minor: int
     currency: str
@@ -21,6 +27,13 @@ class SettlementRow(Struct, frozen=True, gc=False):
     date: date
     # The same on every pull, and shared with no other row of this provider.
     row_id: str
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.amount_minor <= AMOUNT_MINOR_MAX:
+            raise Unanswered("a settlement row's amount is out of range")
+        # A reference can come from a customer's own words, and must not hold up the whole day.
+        self.transaction_id = storable_text(self.transaction_id)
+        self.currency, self.row_id = storable_text(self.currency), storable_text(self.row_id)
 
 
 class SettlementPage(NamedTuple):
@@ -33,7 +46,7 @@ class SettlementPage(NamedTuple):
 @runtime_checkable
 class SettlementSource(Protocol):
     def settlement_page(self, day: date, cursor: str | None) -> Operation[SettlementPage]:
-        """One page, in one request; start with no cursor.
+        """One page; start with no cursor.
 
         Raises `Unanswered` or `NoReply` unless the whole page was read, so a pull is never silently partial.
         """

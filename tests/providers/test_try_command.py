@@ -1,15 +1,13 @@
 import json
 import shlex
-import threading
 from contextlib import ExitStack
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from click.testing import CliRunner
 
 from payments_worker.cli.providers import providers
-from payments_worker.transport.messages import Request
 from tests.providers.mapped import ROOT, reply, snippets
+from tests.providers.serving import served
 from tests.providers.van_doubles import Dozn, Hyphen
 
 
@@ -17,24 +15,8 @@ from tests.providers.van_doubles import Dozn, Hyphen
 def serve():
     """Puts a double's `handle` on a loopback port."""
 
-    def start(handle):
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                body = self.rfile.read(int(self.headers.get("content-length", 0)))
-                said = handle(Request(self.command, self.path, self.headers, body))
-                self.send_response_only(said.status)
-                self.end_headers()
-                self.wfile.write(said.body)
-
-            do_GET = do_POST
-
-        server = stack.enter_context(HTTPServer(("127.0.0.1", 0), Handler))
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        stack.callback(server.shutdown)
-        return f"http://127.0.0.1:{server.server_port}"
-
     with ExitStack() as stack:
-        yield start
+        yield lambda handle: stack.enter_context(served(handle))
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 """The real transport, against the Toss double on a local port."""
 
-import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -11,8 +9,8 @@ from payments_worker.domain.policy import Mode
 from payments_worker.services.operating import operators
 from payments_worker.services.settlement.pull import RETRY_AFTER, pull_due
 from payments_worker.store.settlement import runs
-from payments_worker.transport.messages import Request
 from tests.providers.builtin.toss_double import API_KEY, DAY, TossDouble, error
+from tests.providers.serving import served
 
 
 @pytest.fixture
@@ -20,25 +18,11 @@ def toss():
     double = TossDouble()
     double.broken_page = None
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            is_broken = f"page={double.broken_page}&" in self.path
-            reply = (
-                error(500, "DOWN") if is_broken else double.handle(Request("GET", self.path, self.headers))
-            )
-            self.send_response(reply.status)
-            self.send_header("Content-Length", str(len(reply.body)))
-            self.end_headers()
-            self.wfile.write(reply.body)
+    def handle(request):
+        return error(500, "DOWN") if f"page={double.broken_page}&" in request.url else double.handle(request)
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        double.url = f"http://127.0.0.1:{server.server_port}"
+    with served(handle) as double.url:
         yield double
-        server.shutdown()
 
 
 @pytest.fixture
@@ -98,3 +82,32 @@ def test_a_paused_provider_is_not_asked_until_it_is_active_again(desk, toss):
     desk.world.clock.time += timedelta(days=1)
     operators.switch_mode(core, "van_a", None, "oncall", "over")
     assert pull_due(core) == {"van_a": [DAY, "2027-01-03"]}
+
+
+def test_a_cancel_on_the_next_day_opens_no_case(desk, toss):
+    toss.reverse(toss.transaction("order-first"))
+    toss.settlements[-1]["soldDate"] = "2027-01-03"
+    desk.call_back("order-first", "REVERSED")
+
+    assert pull_due(desk.world.core) == {"van_a": [DAY]}
+    assert desk.world.cases() == []
+
+
+@pytest.mark.parametrize(("outcome", "state"), [("DONE", "REVERSED"), ("ABORTED", "SUCCESS")])
+def test_a_cancel_in_progress_is_no_return_until_it_is_done(desk, toss, outcome, state):
+    world, toss.cancel_status = desk.world, "IN_PROGRESS"
+    toss.reverse(toss.transaction("order-first"))
+
+    pull_due(world.core)
+    assert world.state("order-first") == "SUCCESS"
+
+    toss.settlements[-1]["cancel"]["cancelStatus"] = outcome
+    world.clock.time += timedelta(days=1)
+    assert pull_due(world.core) == {"van_a": [DAY, "2027-01-03"]}
+    assert (world.state("order-first"), runs.unfinished_pulls(world.core.database)) == (state, [])
+
+
+def test_a_reason_that_cannot_be_stored_does_not_hold_up_the_day(desk, toss):
+    toss.cancel(toss.payments["other-1"], {"cancelReason": "[ref:\x00]"})
+
+    assert pull_due(desk.world.core) == {"van_a": [DAY]}

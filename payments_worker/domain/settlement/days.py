@@ -11,6 +11,8 @@ DAY = timedelta(days=1)
 # Rows further apart than this are strays, and the days between them belong to other reports.
 _QUIET_MAX = 7 * DAY
 _SATURDAY = 5
+# How long a pulled day is followed, for those of its transactions that end later.
+FOLLOWED_FOR = 31 * DAY
 
 
 class Window(NamedTuple):
@@ -46,6 +48,10 @@ class Calendar:
     def is_past_lag(self, day: date, now: datetime) -> bool:
         return now >= self.start_of(day + DAY) + self.lag
 
+    def listed_before(self, last_day: date) -> datetime:
+        """What happened before this moment must be in the books up to that day."""
+        return self.start_of(last_day + DAY) - self.lag
+
     def overdue(self, covered: Collection[date], now: datetime) -> set[date]:
         """The days whose lag has passed, and whose transactions could be in no report but those seen."""
         days = {day - back * DAY for day in covered for back in (0, 1, 2)}
@@ -56,14 +62,17 @@ class Calendar:
         }
 
     def windows(
-        self, days: Collection[date], earlier: Mapping[date, datetime], now: datetime
+        self, days: Collection[date], earlier: Mapping[date, datetime], now: datetime, *, again: bool = False
     ) -> list[Window]:
         """The overdue days among a report's, and those that have become so since the last report.
 
         `earlier` gives the days of the reports before it, each with the time of its latest import.
+        With `again`, the days that are still followed count as never checked.
         """
         imported_at = {**earlier, **dict.fromkeys(days, now)}
         checked = self.overdue(earlier, max(earlier.values(), default=now))
+        if again:
+            checked -= set(days_between(max(days) - FOLLOWED_FOR - self.lag, max(days)))
         return [
             Window(
                 self.start_of(day),

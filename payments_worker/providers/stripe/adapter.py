@@ -15,7 +15,8 @@ from .api import Api, form_fields
 from .balance import balance_page
 from .finding import checked, find_intents, find_payouts, find_refunds, read_intent
 from .objects import DECLINES, UNITS, ErrorBody, Intent, Payout, Refund
-from .reversal import refund_status, reverse_intent
+from .refunds import refund_status
+from .reversal import reverse_intent
 from .settings import StripeSettings
 from .webhooks import read_webhook
 
@@ -85,7 +86,7 @@ class StripeAdapter(Adapter):
 
     def _the_one(self, found: Sequence[Found]) -> Found | None:
         """The object that moved money or still may, else any that failed."""
-        standing = [each for each in found if each.answer({}).status is not Status.FAILED]
+        standing = [each for each in found if not each.has_failed]
         if len(standing) > 1:
             raise Unanswered("several of Stripe's objects carry this reference: it may have been paid twice")
         return next(iter(standing or found), None)

@@ -72,6 +72,10 @@ class Movement(Struct):
     def tag(self, key: str) -> str | None:
         return (self.metadata or {}).get(key)
 
+    @property
+    def has_failed(self) -> bool:
+        return self.status in ("failed", "canceled")
+
     def success(self, *, amount: int | None = None, captured: bool | None = None) -> Answer:
         amount_minor = UNITS.to_minor(amount or self.amount, self.currency)
         return Answer(Status.SUCCESS, amount_minor, self.currency.upper(), self.id, captured=captured)

@@ -8,6 +8,7 @@ from ..replies import segment
 from .api import Api
 from .finding import checked, read_intent
 from .objects import REVERSES, ErrorBody, Intent, Refund
+from .refunds import refund_status
 
 _REFUSALS = {"charge_disputed", "refund_disputed_payment", "charge_not_refundable"}
 
@@ -34,21 +35,6 @@ def reverse_intent(api: Api, transaction: Transaction, intent: Intent) -> Operat
     return (yield from _refund(api, transaction, intent, reversal_key(transaction, f"refund {try_number}")))
 
 
-def refund_status(api: Api, intent: Intent) -> Operation[Status | None]:
-    """REVERSED once all of it is refunded, PROCESSING while pending refunds make up the rest."""
-    charge = intent.charge
-    if charge is None or charge.amount_refunded < charge.amount_taken:
-        return None
-    refunds = yield from api.list_all("refunds", Refund, {"payment_intent": intent.id})
-    # The uncaptured part of a partial capture can be listed as a refund too, and returns no money.
-    owed = max(charge.amount_taken, charge.amount_refunded)
-    if sum(refund.amount for refund in refunds if refund.status == "succeeded") >= owed:
-        return Status.REVERSED
-    if sum(refund.amount for refund in refunds if refund.status not in ("failed", "canceled")) >= owed:
-        return Status.PROCESSING
-    return None
-
-
 def _refund(api: Api, transaction: Transaction, intent: Intent, key: str) -> Operation[Answer]:
     form = {"payment_intent": intent.id, f"metadata[{REVERSES}]": transaction.id}
     reply = yield api.post("refunds", key, form)
@@ -56,7 +42,7 @@ def _refund(api: Api, transaction: Transaction, intent: Intent, key: str) -> Ope
         refund = read_as(reply, Refund)
         if refund.tag(REVERSES) != transaction.id:
             return no_answer("the reply is about another refund")
-        if refund.status in ("failed", "canceled"):
+        if refund.has_failed:
             return Answer(Status.NOT_REVERSIBLE, code=refund.failure_reason or refund.status)
         if refund.amount == intent.amount:
             status = Status.REVERSED if refund.status == "succeeded" else Status.PROCESSING

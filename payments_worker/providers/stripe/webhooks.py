@@ -71,7 +71,7 @@ def _subject(event: Event) -> Movement | None:
 
 
 def _of_reversal(refund: Movement) -> Answer:
-    if refund.status in ("failed", "canceled"):
+    if refund.has_failed:
         return Answer(Status.NOT_REVERSIBLE, code=refund.status)
     # Only an inquiry can see whether the charge's refunds now add up.
     return Answer(Status.HINT)

@@ -1,6 +1,7 @@
 """What Toss sends, and what it means. Amounts are in major units."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -9,11 +10,11 @@ from msgspec import Struct
 
 from ...domain.evidence import Answer, Status, no_answer
 from ...domain.model import DeclineClass
-from ...domain.money import to_minor
+from ...domain.money import AMOUNT_MINOR_MAX, to_minor
 from ..cancels import Cancel, reference_in
 from ..declines import decline_table, declined
 from ..replies import Unanswered
-from ..settlement import SettlementRow
+from ..settlement import REVERSED_SUFFIX, SettlementRow
 
 # The soft ones are listed too: in a reply to a send, only a code named here is known to be a decline.
 DECLINES = decline_table(
@@ -34,6 +35,14 @@ DECLINES = decline_table(
 )
 
 _CANCEL_STATUSES = {"DONE": Status.SUCCESS, "ABORTED": Status.FAILED}
+
+
+def _minor(amount: Decimal, currency: str) -> int:
+    with suppress(KeyError, ValueError, ArithmeticError):
+        # Checked first, because writing out a number such as 1e999999 would stall the process.
+        if abs(amount) <= AMOUNT_MINOR_MAX:
+            return to_minor(amount, currency)
+    raise Unanswered("an amount is out of range, or is not one that ISO 4217 allows in its currency")
 
 
 class Error(Struct):
@@ -68,9 +77,7 @@ class Payment(Struct, rename="camel"):
     def all_cancels(self) -> list[Cancel]:
         currency = self.currency
         return [
-            Cancel(
-                c.transaction_key, c.cancel_reason, c.status, to_minor(c.cancel_amount, currency), currency
-            )
+            Cancel(c.transaction_key, c.cancel_reason, c.status, _minor(c.cancel_amount, currency), currency)
             for c in self.cancels or ()
         ]
 
@@ -90,7 +97,7 @@ class Payment(Struct, rename="camel"):
             case "CANCELED" if self.is_returned:
                 return Answer(Status.REVERSED, provider_reference=key)
             case "DONE" | "PARTIAL_CANCELED" | "CANCELED":
-                amount_minor = to_minor(self.total_amount, self.currency)
+                amount_minor = _minor(self.total_amount, self.currency)
                 return Answer(Status.SUCCESS, amount_minor, self.currency, key, captured=True)
             case "READY" | "IN_PROGRESS" | "WAITING_FOR_DEPOSIT":
                 awaits_send = self.status == "IN_PROGRESS"
@@ -120,18 +127,16 @@ class Settlement(Struct, rename="camel"):
     cancel: TossCancel | None = None
 
     def rows(self) -> Iterator[SettlementRow]:
-        try:
-            # A cancel's amount may come with either sign.
-            facts = to_minor(abs(self.amount), self.currency), self.currency, self.sold_date
-        except (KeyError, ValueError, ArithmeticError):
-            raise Unanswered("a settlement row has an amount or currency that ISO 4217 lacks") from None
-        key = self.transaction_key
-        if self.cancel is None:
-            if self.amount < 0:
+        amount_minor, key, cancel = _minor(self.amount, self.currency), self.transaction_key, self.cancel
+        # A cancel's amount may come with either sign.
+        facts = abs(amount_minor), self.currency, self.sold_date
+        if cancel is None:
+            if amount_minor < 0:
                 raise Unanswered("a settlement row is negative, yet names no cancel")
             yield SettlementRow(self.order_id, Status.SUCCESS, *facts, key)
-            return
-        if refund_id := reference_in(self.cancel.cancel_reason):
-            yield SettlementRow(refund_id, Status.SUCCESS, *facts, key)
-        if self.cancel.refundable_amount == 0:
-            yield SettlementRow(self.order_id, Status.REVERSED, *facts, f"{key}:reversed")
+        elif cancel.status is not Status.FAILED:
+            if refund_id := reference_in(cancel.cancel_reason):
+                yield SettlementRow(refund_id, cancel.status, *facts, key)
+            if cancel.refundable_amount == 0:
+                status = Status.REVERSED if cancel.status is Status.SUCCESS else cancel.status
+                yield SettlementRow(self.order_id, status, *facts, key + REVERSED_SUFFIX)

@@ -10,16 +10,16 @@ import structlog
 
 from ...domain.evidence import Status
 from ...domain.policy import Mode
-from ...domain.settlement.days import DAY
+from ...domain.settlement.days import DAY, FOLLOWED_FOR
 from ...domain.settlement.rows import Effect
 from ...providers.replies import Unanswered
-from ...providers.settlement import SettlementRow, SettlementSource
+from ...providers.settlement import REVERSED_SUFFIX, SettlementRow, SettlementSource
 from ...store.settlement import runs
 from ...store.settlement.staging import Staged
 from ...transport.drivers import open_transport, run
 from ...transport.messages import NoReply
 from ..core import Core
-from .reconcile import Unfinished, calendar_of, reconcile
+from .reconcile import Options, Unfinished, calendar_of, reconcile
 
 RETRY_AFTER = timedelta(minutes=15)
 # A day must be pulled in half its lease, which leaves the rest for reconciling it.
@@ -42,7 +42,7 @@ class PulledDay:
         for line, row in enumerate(self.pulled, 1):
             effect = Effect.SUCCESS if row.status is Status.SUCCESS else Effect.REVERSED_IN_FULL
             # Under the provider's own id, the same row is recognised in a file.
-            row_id = row.row_id.removesuffix(":reversed").lstrip("0")
+            row_id = row.row_id.removesuffix(REVERSED_SUFFIX).lstrip("0")
             yield line, row.transaction_id, effect, row.amount_minor, row.currency, row.date, row_id, False
 
 
@@ -57,8 +57,10 @@ def pull_due(core: Core) -> dict[str, list[str]]:
 
 def _pull_days(core: Core, provider: str, source: SettlementSource) -> Iterator[date]:
     """Oldest first, until one fails."""
-    settings, now = core.adapters[provider].settings, core.clock.now()
-    latest = calendar_of(core, provider).day_of(now - settings.settlement.pull_after) - DAY
+    now = core.clock.now()
+    calendar, pull_after = calendar_of(core, provider), core.adapters[provider].settings.settlement.pull_after
+    latest = calendar.day_of(now - pull_after) - DAY
+    next_pull_at = calendar.start_of(latest + 2 * DAY) + pull_after
     runs.plan_pulls(core.database, provider, latest, now)
     while not _is_paused(core, provider):
         now = core.clock.now()
@@ -66,8 +68,7 @@ def _pull_days(core: Core, provider: str, source: SettlementSource) -> Iterator[
         if day is None:
             return
         try:
-            rows = _fetch(core, provider, source, day)
-            reconcile(core, provider, PulledDay(f"the settlement of {day}", len(rows), {day}, rows))
+            is_complete = _reconcile_day(core, provider, day, _fetch(core, provider, source, day))
         except Exception as error:
             # Any other error's text may quote the provider's reply.
             is_ours = isinstance(error, Unanswered | NoReply | Unfinished)
@@ -75,8 +76,24 @@ def _pull_days(core: Core, provider: str, source: SettlementSource) -> Iterator[
             log.warning("settlement.pull_failed", provider=provider, day=day.isoformat(), cause=cause)
             runs.end_pull(core.database, provider, day, core.clock.now() + RETRY_AFTER, cause)
             return
-        runs.end_pull(core.database, provider, day)
+        is_done = is_complete or latest - day >= FOLLOWED_FOR
+        runs.end_pull(core.database, provider, day, None if is_done else next_pull_at)
         yield day
+
+
+def _reconcile_day(core: Core, provider: str, day: date, rows: list[SettlementRow]) -> bool:
+    """False if a row about a transaction of ours cannot be judged yet, so the day must be pulled again."""
+    last_day = max(day, runs.last_day_imported(core.database, provider) or day)
+    since = calendar_of(core, provider).listed_before(last_day)
+    ours = runs.ours(core.database, provider, [row.transaction_id for row in rows], since)
+    returned = {row.transaction_id for row in rows if row.status is Status.REVERSED}
+    # Without the return that a later day holds, the charge would look like money that was kept.
+    early = {key for key, awaits_return in ours.items() if awaits_return} - returned
+    pending = {row.transaction_id for row in rows if row.status is Status.PROCESSING}
+    ready = [row for row in rows if row.status is not Status.PROCESSING and row.transaction_id not in early]
+    report = PulledDay(f"the settlement of {day}", len(ready), {day}, ready)
+    reconcile(core, provider, report, Options(is_pull=True))
+    return not early and pending.isdisjoint(ours)
 
 
 def _fetch(core: Core, provider: str, source: SettlementSource, day: date) -> list[SettlementRow]:
@@ -84,6 +101,7 @@ def _fetch(core: Core, provider: str, source: SettlementSource, day: date) -> li
     settings = core.adapters[provider].settings
     connect = settings.connect_timeout.total_seconds()
     read = max(settings.read_timeout.total_seconds(), _READ_SECONDS_MIN)
+    page_seconds = (connect + read) * core.adapters[provider].requests_per_operation
     deadline = time.monotonic() + _LEASE.total_seconds() / 2
     # Pages can shift while they are read, and a row seen twice is not a second charge.
     rows: dict[str, SettlementRow] = {}
@@ -91,7 +109,7 @@ def _fetch(core: Core, provider: str, source: SettlementSource, day: date) -> li
     with closing(open_transport(settings)) as transport:
         while True:
             _wait_for_turn(core, provider, deadline)
-            page = run(transport, source.settlement_page(day, cursor), connect, read, connect + read)
+            page = run(transport, source.settlement_page(day, cursor), connect, read, page_seconds)
             if page.rows and all(row.row_id in rows for row in page.rows):
                 raise Unanswered("a page only repeats earlier ones")
             rows.update((row.row_id, row) for row in page.rows)

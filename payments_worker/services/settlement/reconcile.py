@@ -47,6 +47,8 @@ class Options:
     ledger: SettlementReport | None = None
     # The days that the report speaks for, in place of those that its dates show.
     days: Collection[date] | None = None
+    # A pulled day is one of an unbroken series, so a success can wait for the day on which it was booked.
+    is_pull: bool = False
     # Called with a step's name, how much of it is done, and of how much.
     progress: Callable[[str, int, int], None] = lambda step, done, total: None
     # Called with each exception in order, before anything of the run is committed.
@@ -167,7 +169,10 @@ def _find_absent(
         calendar = replace(calendar, dated_by_settlement=report.dated_by_settlement)
     # An API gives the books of our own account, and not those of an account that `lookup` names.
     elsewhere = "account" if isinstance(adapter, SettlementSource) else None
-    books.find_missing(calendar.windows(days, books.days_imported(), now), settings.lists, elsewhere)
+    earlier = books.days_imported()
+    windows = calendar.windows(days, earlier, now, again=options.is_pull and not days <= earlier.keys())
+    heard_before = calendar.listed_before(max(days)) if options.is_pull else None
+    books.find_missing(windows, settings.lists, elsewhere, heard_before)
     if options.ledger is None:
         return
     overdue = calendar.overdue(days or options.ledger.days, now)

@@ -57,6 +57,8 @@ FROM (
         AND captured IS NOT FALSE AND t.kind = ANY(:kinds)
         AND (CAST(:elsewhere AS text) IS NULL OR lookup ->> :elsewhere IS NULL)
         AND NOT EXISTS (SELECT FROM payments_worker.settlement_entries WHERE transaction_id = t.id)
+        AND NOT EXISTS (SELECT FROM payments_worker.history WHERE history.payment_id = t.payment_id
+            AND transaction_id = t.id AND status = 'SUCCESS' AND history.at >= :heard_before)
 ) found
 WHERE sent_at < (CAST(:ends AS timestamptz[]))[at] AND reported_at <= (CAST(:reported AS timestamptz[]))[at]
     AND ((CAST(:in_report AS boolean[]))[at] OR NOT {_HAD_CASE})"""
@@ -145,8 +147,17 @@ class Books:
             WHERE provider = :provider GROUP BY 1"""
         return dict(self._execute(sql).all())
 
-    def find_missing(self, windows: Sequence[Window], kinds: Sequence[Kind], elsewhere: str | None) -> None:
-        """A transaction with the key `elsewhere` in its `lookup` is in other books than these."""
+    def find_missing(
+        self,
+        windows: Sequence[Window],
+        kinds: Sequence[Kind],
+        elsewhere: str | None,
+        heard_before: datetime | None,
+    ) -> None:
+        """A transaction with the key `elsewhere` in its `lookup` is in other books than these.
+
+        One whose success we have heard of since `heard_before` may be in books still to come.
+        """
         if not windows or not kinds:
             return
         starts, ends, reported, in_report = map(list, zip(*windows, strict=True))
@@ -161,6 +172,7 @@ class Books:
             until=windows[-1].end + REPORTED_WITHIN,
             kinds=list(map(str, kinds)),
             elsewhere=elsewhere,
+            heard_before=heard_before,
         )
 
     def count_findings(self) -> tuple[dict[ExceptionKind, int], int]:

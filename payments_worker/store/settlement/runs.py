@@ -1,11 +1,14 @@
 """Reconciliation runs with their exceptions, and the days to pull."""
 
+from collections.abc import Sequence
 from datetime import date, datetime
 
 from msgspec import Struct
 
 from ...domain.settlement.judging import ExceptionKind, Finding
 from ..database import Database
+
+_IDS_AT_ONCE = 1000
 
 
 class Total(Struct):
@@ -107,6 +110,27 @@ def end_pull(
         retry_at=retry_at,
         error=error,
     )
+
+
+def last_day_imported(database: Database, provider: str) -> date | None:
+    sql = """SELECT max(day) FROM payments_worker.settlement_runs, unnest(days) day
+        WHERE provider = :provider"""
+    day: date | None = database.value(sql, provider=provider)
+    return day
+
+
+def ours(database: Database, provider: str, ids: Sequence[str], since: datetime) -> dict[str, bool]:
+    """Those that we know, each with whether it was reversed since then and no row has returned it."""
+    sql = """SELECT id, state = 'REVERSED' AND closed_at >= :since AND NOT EXISTS (
+            SELECT FROM payments_worker.settlement_entries WHERE transaction_id = t.id AND role = 'returned')
+        FROM payments_worker.transactions t WHERE id = ANY(:ids) AND provider = :provider"""
+    return {
+        transaction_id: awaits_return
+        for start in range(0, len(ids), _IDS_AT_ONCE)
+        for transaction_id, awaits_return in database.run(
+            sql, ids=ids[start : start + _IDS_AT_ONCE], provider=provider, since=since
+        )
+    }
 
 
 def unfinished_pulls(database: Database) -> list[Pull]:

@@ -12,6 +12,7 @@ API_KEY = "sk_test_double"
 SECRET = "whsec_double"
 # Stripe's units for one ISO minor unit.
 SCALE = {"ISK": 100, "UGX": 100}
+FILTERS = {"customer", "payment_intent", "charge"}
 
 
 def error(status, **fields):
@@ -119,7 +120,11 @@ class StripeDouble(Provider):
             each
             for each in reversed(self.objects[path])
             if first <= each["created"] < end
-            and all(each[name] == query[name] for name in ("customer", "payment_intent") if name in query)
+            and all(
+                each[name] == query[name]
+                for name in ("customer", "payment_intent", "charge")
+                if name in query
+            )
         ]
         if after := query.get("starting_after"):
             items = items[[each["id"] for each in items].index(after) + 1 :]
@@ -182,7 +187,10 @@ class StripeDouble(Provider):
             charge["status"] = "failed"
             intent.update(status="requires_payment_method", last_payment_error=decline)
             return error(402, **decline, payment_intent=intent)
-        if form.get("capture_method") == "manual":
+        if method == "pm_debit":
+            charge["status"], intent["status"] = "pending", "processing"
+            self.book("payment", charge)
+        elif form.get("capture_method") == "manual":
             intent.update(status="requires_capture", amount_capturable=intent["amount"])
         else:
             intent["status"] = "succeeded"

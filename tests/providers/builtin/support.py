@@ -60,13 +60,19 @@ class Provider(Double):
     def hear(self, headers, body):
         return self.adapter.read_callback(headers, body).answers
 
+    def page(self, day, cursor=None):
+        operation = self.adapter.settlement_page(day, cursor)
+        try:
+            request = next(operation)
+            while True:
+                request = operation.send(self.handle(request))
+        except StopIteration as stop:
+            return stop.value
+
     def pages(self, day):
         cursor = None
         while True:
-            operation = self.adapter.settlement_page(day, cursor)
-            with pytest.raises(StopIteration) as end:
-                operation.send(self.handle(next(operation)))
-            rows, cursor = end.value.value
+            rows, cursor = self.page(day, cursor)
             yield rows
             if cursor is None:
                 return

@@ -342,8 +342,9 @@ def test_settlement_gives_every_page_in_the_payments_own_currency(stripe):
 
     rows = stripe.settlement(date(2027, 1, 2))
 
-    assert len({row.row_id for row in rows}) == len(rows) == 123
+    assert len({row.row_id for row in rows}) == len(rows) == 124
     assert [(row.transaction_id, row.status, row.amount_minor, row.currency) for row in rows[120:]] == [
+        (PAYOUT.id, Status.PROCESSING, 4990, "EUR"),
         (CHARGE.id, Status.REVERSED, 4990, "EUR"),
         (REFUND.id, Status.SUCCESS, 1000, "EUR"),
         (CHARGE.id, Status.SUCCESS, 4990, "EUR"),
@@ -388,3 +389,23 @@ def test_every_parameter_that_we_send_is_in_stripes_openapi_file(stripe):
         )
         sent = query | dict(parse_qsl((request.body or b"").decode()))
         assert {name.partition("[")[0] for name in sent} <= known, request.url
+
+
+@pytest.mark.parametrize(("version", "released"), [("2024-06-20", 3000), ("2025-03-31.basil", 0)])
+def test_the_uncaptured_part_of_a_charge_is_no_refund_of_it(version, released):
+    stripe = StripeDouble(api_version=version)
+    intent = stripe.approve(CHARGE)
+    stripe.charges[intent["latest_charge"]]["amount_captured"] = 1990
+    today = datetime.fromtimestamp(stripe.now, UTC).date()
+
+    def refund(amount):
+        stripe.create_refunds({"payment_intent": intent["id"], "amount": amount})
+
+    if released:
+        refund(released)
+    assert stripe.inquire(CHARGE).status is Status.SUCCESS
+    assert [row.status for row in stripe.settlement(today)] == [Status.SUCCESS]
+
+    refund(1990)
+    assert stripe.inquire(CHARGE).status is Status.REVERSED
+    assert [row.status for row in stripe.settlement(today)] == [Status.REVERSED, Status.SUCCESS]
