@@ -16,7 +16,7 @@ from payments_worker.files.model import Column, FileError, Number, OnHeader, Row
 LINE_LENGTH_MAX = 1024 * 1024
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp949", "cp1252"]
-_SAMPLE_BYTES = 64 * 1024
+_HEAD_BYTES = 64 * 1024
 _NAME_ENCODING = "set `encoding` to the one it was saved in, such as cp949, or save it as UTF-8"
 
 
@@ -96,7 +96,7 @@ class TextFile:
 def _encoding(path: Path) -> str:
     # A table of ids and figures is in no language, so the library's guess at one is turned off.
     matches = charset_normalizer.from_bytes(
-        _sample(path), cp_isolation=_ENCODINGS, threshold=1.0, language_threshold=1.1
+        _head(path), cp_isolation=_ENCODINGS, threshold=1.0, language_threshold=1.1
     )
     if not matches:
         raise FileError(f"the file is not text that we recognise; {_NAME_ENCODING}")
@@ -104,18 +104,13 @@ def _encoding(path: Path) -> str:
     return max(matches, key=lambda match: match.encoding == "utf_8").encoding
 
 
-def _sample(path: Path) -> bytes:
-    """The first block with more than ASCII in it: the rest is too big to load, and tells nothing."""
-    first = b""
+def _head(path: Path) -> bytes:
+    """It ends on an even offset and a low byte, so that no character is cut in half."""
     with path.open("rb") as file:
-        while block := file.read(_SAMPLE_BYTES):
-            # End on an even offset and a low byte, so that no character is cut in half.
-            while block[-1] > 0x40 and len(block) < 2 * _SAMPLE_BYTES and (pair := file.read(2)):
-                block += pair
-            if not block.isascii():
-                return block
-            first = first or block
-    return first
+        head = file.read(_HEAD_BYTES)
+        while head[-1:] > b"@" and len(head) < 2 * _HEAD_BYTES and (pair := file.read(2)):
+            head += pair
+    return head
 
 
 def json_text(raw: msgspec.Raw) -> str:

@@ -78,9 +78,20 @@ def test_a_file_gives_the_clean_result_however_it_was_saved(save, form):
     assert read(save(SAVED_AS[form])) == EXPECTED
 
 
-def test_korean_text_is_decoded_when_it_first_appears_late(save):
+def test_a_legacy_encoding_that_first_shows_late_is_asked_for(save):
     content = HEADER + "p_1,1,KRW\n" * 8000 + "주문-1,1,KRW\n"
-    assert read(save(content.encode("cp949")))[-1] == ("주문-1", 1)
+    assert read(save(content))[-1] == ("주문-1", 1)
+    path = save(content.encode("cp949"))
+    with pytest.raises(FileError, match="set `encoding`"):
+        read(path)
+    assert read(path, encoding="cp949")[-1] == ("주문-1", 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp949"])
+def test_a_long_file_is_decoded_wherever_its_characters_fall(save, encoding):
+    for shift in range(6):
+        content = "x" * shift + "\n" + HEADER + "주문번호주문번호1,1,KRW\n" * 3000
+        assert set(read(save(content.encode(encoding)))) == {("주문번호주문번호1", 1)}
 
 
 def test_an_encoding_can_be_named_and_is_then_enforced(save):
