@@ -38,7 +38,7 @@ class Report(Struct, kw_only=True, gc=False):
     first_inquiry_at: datetime | None = None
     # A row of the gateway's table, which the hook's report may yet complete.
     polled: bool = False
-    # The transaction as recorded before its payment was named: see `reports.moves_out_of`.
+    # The transaction as recorded before its payment was named: see `placement.moves_out_of`.
     moved: Transaction | None = None
 
 

@@ -144,6 +144,10 @@ class Decision:
             transaction.progress.cases_raised += (reason,)
             self.open_case(transaction, reason, detail)
 
+    def allow_cases_again(self, transaction: Transaction, reasons: tuple[CaseReason, ...]) -> None:
+        progress = transaction.progress
+        progress.cases_raised = tuple(each for each in progress.cases_raised if each not in reasons)
+
     def method_use(self, merchant_id: str | None, fingerprint: str | None) -> MethodUse:
         return self.methods.get((merchant_id or "", fingerprint or ""), _UNUSED)
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from .model import DeclineClass, Source, TimeoutType
+from .model import DeclineClass, Kind, Source, TimeoutType
 
 
 class Status(StrEnum):
@@ -68,6 +68,8 @@ class Evidence(Struct, omit_defaults=True, gc=False):
     began_at: datetime | None = None
     duration_ms: int | None = None
     actor: str | None = None
+    # Of an attempt whose payment has no other to tell it from.
+    kind: Kind = Kind.CHARGE
 
 
 def no_answer(reason: str) -> Answer:

@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 from enum import StrEnum
 from zoneinfo import ZoneInfo
 
-from .model import Origin, Transaction
+from .model import Origin, Queue, Transaction
 from .monitoring.breaker import Breaker
 from .timeouts import Growth
 
@@ -55,6 +55,10 @@ class ProviderPolicy:
     def read_timeout_of(self, transaction: Transaction) -> timedelta:
         return self.read_timeout + self.growth.of(transaction) if self.growth else self.read_timeout
 
+    def is_forgotten(self, transaction: Transaction, at: datetime) -> bool:
+        """By then, the provider's "not found" says nothing about it."""
+        return at >= transaction.sent_at + self.lookup_horizon
+
     def key_expires_at(self, transaction: Transaction) -> datetime | None:
         if self.idempotency_window is None:
             return None
@@ -95,6 +99,15 @@ class MethodUse:
 Method = tuple[str, str]
 
 
+# Focused work and compensations are last chances, so they wait this many times as long.
+LAST_CHANCE_FACTOR = 2
+
+
 def timeout_factor(transaction: Transaction) -> int:
-    """Focused work and compensations are last chances, so they wait twice as long."""
-    return 2 if transaction.focused or transaction.origin is Origin.COMPENSATION else 1
+    """For a call that moves money."""
+    return LAST_CHANCE_FACTOR if transaction.focused or transaction.origin is Origin.COMPENSATION else 1
+
+
+def inquiry_timeout_factor(queue: Queue) -> int:
+    """By queue, because one lease covers a batch, and is taken before its transactions are read."""
+    return LAST_CHANCE_FACTOR if queue is Queue.FOCUSED else 1

@@ -55,10 +55,16 @@ def _must_wait_until(decision: Decision, failed: Transaction) -> datetime | None
     use = decision.method_use(failed.merchant_id, failed.method_fingerprint)
     if use.declined_hard:
         return None
-    if decision.policy.of(failed).mode is Mode.PAUSED or any(
-        each.is_open for each in decision.payment.transactions
-    ):
+    if decision.policy.of(failed).mode is Mode.PAUSED or _awaits_an_outcome(decision):
         return decision.now + MODE_POLL
     if use.retry_not_before and decision.now < use.retry_not_before:
         return use.retry_not_before
     return attempts.scheme_limit_ends_at(decision.policy, use, decision.now)
+
+
+def _awaits_an_outcome(decision: Decision) -> bool:
+    """Past its horizon, only a person can close an attempt, and a card is not kept waiting for that."""
+    return any(
+        each.is_open and not decision.policy.of(each).is_forgotten(each, decision.now)
+        for each in decision.payment.transactions
+    )

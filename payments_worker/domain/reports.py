@@ -1,21 +1,26 @@
 """Taking a transaction on. A report is a fact: it is recorded whatever the payment's state."""
 
-from msgspec.structs import replace
+from typing import NamedTuple
 
+from . import placement
 from .commands import Report
 from .decision import Action, Decision, Outcome
-from .events import is_only_its_transaction
 from .evidence import Evidence
-from .model import Origin, Payment, Progress, Source, State, TimeoutType, Transaction
-from .reversals import judge_success
+from .model import Kind, Origin, Progress, Source, State, TimeoutType, Transaction
 from .schedule import reopen, start_checking, start_inquiries
+
+
+class Owed(NamedTuple):
+    kind: Kind
+    amount_minor: int
+    currency: str
 
 
 def accept_report(decision: Decision, report: Report) -> None:
     if report.moved:
-        _move_in(decision, report.moved)
+        placement.move_in(decision, report.moved)
     known = decision.transaction = decision.payment.find(report.transaction_id)
-    if known and (difference := _difference(known, report)):
+    if known and (difference := placement.difference(known, report)):
         decision.reply(Outcome.CONFLICT, f"{known.id} is already recorded with another {difference}")
         return
     if known and (known.progress.reported or (known.progress.polled and report.polled)):
@@ -48,48 +53,23 @@ def accept_report(decision: Decision, report: Report) -> None:
         entry.previous_state = previous_state
 
 
-def belongs_elsewhere(report: Report, payment_kind: str | None) -> bool:
-    """A refund that names the payment it returns is still a payment of its own."""
-    return payment_kind not in (None, report.kind)
-
-
-def moves_out_of(payment: Payment, report: Report) -> bool:
-    """Of a polled row and the hook's report, only the later one names the payment.
-
-    Left on its own, the transaction would escape that payment's cancel and its other attempts.
-    """
-    if report.payment_id in (None, payment.id) or not is_only_its_transaction(payment):
-        return False
-    (known,) = payment.transactions
-    one_of_each = known.progress.reported if report.polled else not known.progress.reported
-    same = known.id == report.transaction_id and not _difference(known, replace(report, payment_id=known.id))
-    return same and one_of_each and (report.polled or known.progress.polled)
-
-
-def adopt(decision: Decision, evidence: Evidence) -> Transaction | None:
+def adopt(decision: Decision, evidence: Evidence) -> None:
     """The gateway tells of an attempt that it made without us."""
-    payment = decision.payment
-    if evidence.payment_id != payment.id or not evidence.provider or not payment.transactions:
-        return None
-    first = payment.transactions[0]
-    transaction = _add(decision, evidence.transaction_id, evidence.provider, first, Origin.EVIDENCE)
-    transaction.merchant_id, transaction.order_id = first.merchant_id, first.order_id
+    payment, answer = decision.payment, evidence.answer
+    if evidence.payment_id != payment.id or not evidence.provider:
+        return
+    first = next(iter(payment.transactions), None)
+    if first:
+        owed = Owed(first.kind, first.amount_minor, first.currency)
+    elif payment.cancelled_at and answer.amount_minor is not None and answer.currency:
+        # We know only its cancel, and no report will come for an attempt that was answered.
+        owed = Owed(evidence.kind, answer.amount_minor, answer.currency)
+    else:
+        return
+    transaction = _add(decision, evidence.transaction_id, evidence.provider, owed, Origin.EVIDENCE)
+    if first:
+        transaction.merchant_id, transaction.order_id = first.merchant_id, first.order_id
     decision.note(transaction, Action.OPENED, "an attempt that the gateway made itself", evidence.source)
-    return transaction
-
-
-def _move_in(decision: Decision, moved: Transaction) -> None:
-    payment = decision.payment
-    progress = replace(moved.progress, polled=True)
-    transaction = replace(
-        moved, payment_id=payment.id, attempt=len(payment.transactions) + 1, progress=progress
-    )
-    payment.transactions.append(transaction)
-    decision.note(transaction, Action.REPORTED, f"it belongs to the payment {payment.id}", Source.GATEWAY)
-    if transaction.stands and (
-        payment.cancelled_at or any(each.stands for each in payment.others(transaction))
-    ):
-        judge_success(decision, transaction, late=False)
 
 
 def _count_from_report(decision: Decision, known: Transaction, report: Report) -> None:
@@ -110,7 +90,7 @@ def _wait_for_turn(decision: Decision, transaction: Transaction, report: Report)
 
 
 def _add(
-    decision: Decision, transaction_id: str, provider: str, owed: Report | Transaction, origin: Origin
+    decision: Decision, transaction_id: str, provider: str, owed: Report | Owed, origin: Origin
 ) -> Transaction:
     payment = decision.payment
     transaction = Transaction(
@@ -163,15 +143,3 @@ _OPTIONAL_FIELDS = (
     "sealed_request",
     "sealed_alternates",
 )
-
-
-def _difference(known: Transaction, report: Report) -> str | None:
-    for name in ("amount_minor", "currency", "provider", "kind"):
-        if getattr(known, name) != getattr(report, name):
-            return name
-    # We linked an opened attempt to its payment ourselves, so its report need not name it.
-    # Nor need a polled row and the hook's report both name it.
-    by_hook = known.origin is report.origin is Origin.REPORT and not (known.progress.polled or report.polled)
-    implied = known.id if by_hook else known.payment_id
-    named = report.payment_id or implied
-    return None if named in (known.payment_id, known.progress.reported_payment_id) else "payment_id"

@@ -60,6 +60,9 @@ def record_refusal(decision: Decision, transaction: Transaction, answer: Answer)
     decision.open_case(transaction, CaseReason.REVERSAL_REFUSED, detail)
     progress.reverse_at = progress.extra_inquiry_at = None
     progress.reversal_accepted = False
+    if progress.reversals_sent > 1:
+        # What it refuses may be only a second reversal, after a first whose answer was lost.
+        schedule.ask_again(decision, transaction, decision.now)
     if transaction.is_open:
         # It was not given up after all, so a success that comes now stands.
         progress.reversal, progress.reversals_sent = None, 0
@@ -73,7 +76,7 @@ def start_afresh(decision: Decision, transaction: Transaction) -> None:
     if transaction.state is not State.SUCCESS:
         return
     # A person may have closed the earlier cases, and must hear of it if the trouble comes back.
-    progress.cases_raised = tuple(each for each in progress.cases_raised if each not in _TROUBLES)
+    decision.allow_cases_again(transaction, _TROUBLES)
     if progress.reversal:
         progress.reversal_refused = progress.reversal_accepted = False
         progress.reversal_committed_at, progress.reversal_checks = decision.now, 0

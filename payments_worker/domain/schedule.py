@@ -165,7 +165,7 @@ def _plan_inquiry(decision: Decision, transaction: Transaction) -> None:
     policy, progress = decision.policy.of(transaction), transaction.progress
     at = decision.now + backoff(policy, transaction, progress.inquiries)
     in_schedule = progress.inquiries < len(policy.inquiry_delays)
-    in_focus = transaction.focused and not _is_forgotten(policy, transaction, at)
+    in_focus = transaction.focused and not policy.is_forgotten(transaction, at)
     progress.inquire_at = at if policy.has_inquiry and (in_schedule or in_focus) else None
 
 
@@ -175,18 +175,20 @@ def _plan_recheck(decision: Decision, transaction: Transaction) -> None:
         delay = with_jitter(policy.recheck_delays[progress.rechecks], transaction, progress.rechecks)
         at = decision.now + delay
         # Past the horizon, a not-found would pass for a confirmation that it is not.
-        if not (transaction.has_no_record and progress.rechecks and _is_forgotten(policy, transaction, at)):
+        if not (progress.rechecks and _forgotten_since_closing(policy, transaction, at)):
             progress.inquire_at = at
 
 
-def _is_forgotten(policy: ProviderPolicy, transaction: Transaction, at: datetime) -> bool:
-    return at >= transaction.sent_at + policy.lookup_horizon
+def _forgotten_since_closing(policy: ProviderPolicy, transaction: Transaction, at: datetime) -> bool:
+    """An operator who resolves what is forgotten already knows that no recheck can confirm it."""
+    closed_at = transaction.closed_at or at
+    return policy.is_forgotten(transaction, at) and not policy.is_forgotten(transaction, closed_at)
 
 
 def _leaves_doubt(decision: Decision, transaction: Transaction, status: Status) -> bool:
     if status is Status.NOT_FOUND:
-        forgotten = _is_forgotten(decision.policy.of(transaction), transaction, decision.now)
-        return transaction.state is State.SUCCESS or (forgotten and transaction.has_no_record)
+        forgotten = _forgotten_since_closing(decision.policy.of(transaction), transaction, decision.now)
+        return transaction.state is State.SUCCESS or forgotten
     if status is Status.PROCESSING:
         return not transaction.has_no_record
     return status in (Status.NO_ANSWER, Status.HINT)

@@ -9,7 +9,7 @@ from .events import EventType
 from .evidence import Answer, Evidence, Status
 from .intents import commit_intent, end_intent
 from .model import NOT_SENT, DeclineClass, Origin, Source, State, TimeoutType, Transaction
-from .policy import Mode, timeout_factor
+from .policy import Mode, ProviderPolicy, timeout_factor
 
 OUR_ATTEMPTS = (Origin.COMPENSATION, Origin.RENEWAL)
 
@@ -39,6 +39,9 @@ def record_end(decision: Decision, transaction: Transaction, evidence: Evidence)
     progress.sends_without_end = max(progress.sends_without_end - 1, 0)
     # What we concluded while it was under way no longer holds.
     progress.not_found_at = progress.send_at = None
+    if _may_have_outlived_its_key(decision, transaction, evidence):
+        detail = "A send of ours ended so late that it may have arrived after its idempotency key expired."
+        decision.open_case_once(transaction, CaseReason.SEND_UNRECORDED, detail)
     if end_intent(transaction, evidence):
         progress.send_ended_at = decision.now
     else:
@@ -102,8 +105,8 @@ def watch_unrecorded(decision: Decision, transaction: Transaction) -> datetime |
     if progress.acknowledged and progress.sends == 1 and transaction.origin in OUR_ATTEMPTS:
         # The provider has it, and there was no other. After a resend, it may have the original instead.
         return None
-    expires_at = decision.policy.of(transaction).key_expires_at(transaction) or transaction.sent_at
-    alarm_at = max(expires_at, quiet_since(transaction) + decision.policy.of(transaction).focus_after)
+    policy, ended_by = decision.policy.of(transaction), quiet_since(transaction)
+    alarm_at = max(policy.key_expires_at(transaction) or ended_by + policy.focus_after, ended_by)
     if decision.now < alarm_at:
         return alarm_at
     detail = "A send of ours has no recorded end, and its idempotency key no longer protects it."
@@ -153,15 +156,30 @@ def _may_resend(decision: Decision, transaction: Transaction) -> bool:
 
 def _resend_until(decision: Decision, transaction: Transaction) -> datetime | None:
     policy, progress = decision.policy.of(transaction), transaction.progress
-    key_expires_at = policy.key_expires_at(transaction)
-    if key_expires_at is None or progress.resends >= policy.resend_limit:
+    key_holds_until = _key_holds_until(policy, transaction)
+    if key_holds_until is None or progress.resends >= policy.resend_limit:
         return None
     if progress.contested or progress.gave_up:
         return None
-    # The key must outlive the request's journey, which goes on after we have stopped waiting for the reply.
+    return min(key_holds_until, transaction.sent_at + policy.resend_within)
+
+
+def _key_holds_until(policy: ProviderPolicy, transaction: Transaction) -> datetime | None:
+    """The key must outlive the request's journey, which goes on after we have stopped waiting."""
+    key_expires_at = policy.key_expires_at(transaction)
     journey = max(policy.call_deadline * timeout_factor(transaction), policy.not_found_after)
     margin = min(journey, (policy.idempotency_window or journey) / 2)
-    return min(key_expires_at - margin, transaction.sent_at + policy.resend_within)
+    return key_expires_at and key_expires_at - margin
+
+
+def _may_have_outlived_its_key(decision: Decision, transaction: Transaction, evidence: Evidence) -> bool:
+    """A worker that froze and went on again may have sent at any time up to now."""
+    progress, now = transaction.progress, decision.now
+    if not progress.resends or evidence.answer.timeout_type is TimeoutType.CONNECTION:
+        return False
+    if evidence.began_at == progress.busy_since and not schedule.is_due(progress.busy_until, now):
+        return False
+    return schedule.is_due(_key_holds_until(decision.policy.of(transaction), transaction), now)
 
 
 def _is_only_chance(decision: Decision, transaction: Transaction) -> bool:

@@ -95,7 +95,7 @@ def _not_found(decision: Decision, transaction: Transaction, evidence: Evidence)
         transaction.state is State.TIMEOUT
         and second_in_a_row
         and began_at >= quiet_since + policy.not_found_after
-        and decision.now < transaction.sent_at + policy.lookup_horizon
+        and not policy.is_forgotten(transaction, decision.now)
         and not progress.acknowledged
         and (can_be_taken_back or (policy.not_found_is_final and not progress.sends_without_end))
     ):
@@ -203,6 +203,9 @@ def _close(
         reversals.judge_success(decision, transaction, late=late)
         return
     decision.announce(EventType.FAILED if state is State.FAILED else EventType.REVERSED, transaction)
+    if source is Source.OPERATOR:
+        # The resolution closed them. Should the provider go on saying that money moved, a person must know.
+        decision.allow_cases_again(transaction, (CaseReason.AMOUNT_MISMATCH, CaseReason.CURRENCY_MISMATCH))
     if was_open:
         compensation.after_failure(decision, transaction)
         renewals.after_failure(decision, transaction)

@@ -173,6 +173,7 @@ class EvidenceForm(Form):
     provider: Text
     status: Literal["SUCCESS", "FAILED", "PROCESSING", "REVERSED", "NOT_FOUND"]
     payment_id: Reference | None = None
+    kind: Kind = Kind.CHARGE
     amount_minor: Amount | None = None
     currency: Currency | None = None
     provider_reference: Text | None = None

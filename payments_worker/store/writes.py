@@ -64,6 +64,7 @@ class Batch:
         self.payments: list[_PaymentRow] = []
         self.moves: list[dict[str, object]] = []
         self.new_transactions: list[Transaction] = []
+        self.cancelled: list[str] = []
         self.changed_transactions: list[Transaction] = []
         self.finished_work: list[str] = []
         self.work: list[WorkRow] = []
@@ -89,6 +90,8 @@ class Batch:
         self.payments.append(
             _PaymentRow(after.id, before.version + 1, after.state, after.last_sequence, after.cancelled_at)
         )
+        if after.cancelled_at != before.cancelled_at:
+            self.cancelled.append(after.id)
         known = before.transactions
         for index, transaction in enumerate(after.transactions):
             self._add_transaction(known[index] if index < len(known) else None, transaction, leases)
@@ -198,6 +201,10 @@ _STATEMENTS = {
             UNION ALL
             SELECT id FROM payments_worker.inbox
             WHERE payment_id = ANY(ARRAY(SELECT payment_id FROM added)))""",
+    # Likewise for a payment that a cancel has made known.
+    "cancelled": """
+        UPDATE payments_worker.inbox SET retry_at = :now
+        WHERE retry_at IS NULL AND payment_id = ANY(ARRAY(SELECT json_array_elements_text(:cancelled)))""",
     "changed_transactions": f"""
         UPDATE payments_worker.transactions stored
         SET ({_names(Transaction, without=_FIXED)}) = ({_names(Transaction, "given.", without=_FIXED)})

@@ -7,21 +7,15 @@ import redis_lock
 
 from payments_worker.domain.policy import Mode
 from payments_worker.sandbox import request_digest
-from payments_worker.services import views
 from payments_worker.services.operating import operators
 from payments_worker.store.database import DatabaseUnavailable
+from tests.rules.helpers import REQUEST, stored_request
 from tests.support.servers import execute
-
-REQUEST = {"card": "tok_4242"}
 
 
 @pytest.fixture
 def keyed(make_world):
     return lambda **settings: make_world(providers={"van_a": {"idempotency_window": "24h", **settings}})
-
-
-def stored_request(world, payment_id="t"):
-    return views.find_payment(world.core, payment_id).transactions[0].sealed_request
 
 
 def test_a_connection_timeout_is_resent_at_once_with_the_same_key(keyed):

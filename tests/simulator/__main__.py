@@ -8,9 +8,10 @@ import gc
 import os
 import sys
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
-from .run import own_servers, simulate
+from .run import in_parallel, simulate
+from .sorts import MIXES
 
 
 def main():
@@ -18,19 +19,18 @@ def main():
     parser.add_argument("--payments", type=int, default=10_000, help="in all (default: %(default)s)")
     parser.add_argument("--episode", type=int, default=5000, help="payments per seed (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=1, help="of the first episode (default: %(default)s)")
-    parser.add_argument("--roughness", type=float, default=1.0, help="scales every fault's rate, from 0 to 1")
+    parser.add_argument("--mix", choices=MIXES, default="harsh", help="of faults (default: %(default)s)")
     parser.add_argument("--processes", type=int, default=os.cpu_count())
     options = parser.parse_args()
-    if min(options.payments, options.episode, options.processes) < 1 or not 0 <= options.roughness <= 1:
-        parser.error("--payments, --episode and --processes must be positive, and --roughness from 0 to 1")
-    starts = range(0, options.payments, options.episode)
+    if min(options.payments, options.episode, options.processes) < 1:
+        parser.error("--payments, --episode and --processes must be positive")
+
     episodes = [
-        (options.seed + number, min(options.episode, options.payments - start), options.roughness)
-        for number, start in enumerate(starts)
+        (options.seed + number, min(options.episode, options.payments - start))
+        for number, start in enumerate(range(0, options.payments, options.episode))
     ]
-    shares = [episodes[first :: options.processes] for first in range(min(options.processes, len(episodes)))]
-    with ProcessPoolExecutor(len(shares)) as pool:
-        counts = sum(pool.map(run_share, shares), Counter())
+    counts = sum(in_parallel(partial(run_episode, options.mix), episodes, options.processes), Counter())
+
     for name, count in sorted(counts.items()):
         print(f"{count:>12,}  {name}")
     print(
@@ -40,24 +40,19 @@ def main():
     return bool(counts["violations"])
 
 
-def run_share(episodes):
-    """Only counts outlive an episode, so memory does not grow with their number."""
-    counts = Counter()
-    # An episode keeps what it makes until its end, so frequent collections would find little.
+def run_episode(mix, servers, episode):
+    seed, payments = episode
+    # An episode keeps what it makes until its end, so collecting any sooner would find little.
+    gc.collect()
     gc.set_threshold(50_000, 20, 20)
-    with own_servers() as servers:
-        for seed, payments, roughness in episodes:
-            result = simulate(*servers, seed, payments, roughness)
-            counts += result.counts + Counter(violations=len(result.violations))
-            found = len(result.violations)
-            print(
-                f"seed {seed}: {payments} payments, {found} violations, digest {result.digest[:12]}",
-                flush=True,
-            )
-            if result.violations:
-                replay = f"--seed {seed} --payments {payments} --episode {payments} --roughness {roughness}"
-                print(result.explain(), f"Replay: python -m tests.simulator {replay}", sep="\n", flush=True)
-    return counts
+    result = simulate(*servers, seed, payments, mix)
+    found = len(result.violations)
+    lines = [f"seed {seed}: {payments} payments, {found} violations, digest {result.digest[:12]}"]
+    if found:
+        replay = f"--seed {seed} --payments {payments} --episode {payments} --mix {mix}"
+        lines += [result.explain(), f"Replay: python -m tests.simulator {replay}"]
+    print(*lines, sep="\n", flush=True)
+    return result.counts + Counter(violations=found)
 
 
 if __name__ == "__main__":

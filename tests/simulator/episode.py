@@ -42,10 +42,8 @@ _LEFT = "SELECT min(transaction_id) FROM payments_worker.work WHERE coalesce(due
 
 
 class Episode:
-    """`roughness` scales the rate of every fault: 1 is far worse than any real day."""
-
-    def __init__(self, database_url, redis_url, seed, payments, roughness=1.0):
-        self.seed, self.random, self.roughness = seed, Random(seed), roughness
+    def __init__(self, database_url, redis_url, seed, payments, mix):
+        self.seed, self.random, self.mix, self.roughness = seed, Random(seed), mix, mix.roughness
         self.counts, self.violations = Counter(), []
         self._agenda, self._waiting, self._mortal = Timeline(), [], False
         self._build(database_url, redis_url)

@@ -34,7 +34,7 @@ class Gateway:
 
     def plan(self, payment_id):
         episode, random = self.episode, self.random
-        kind = random.choices(("charge", "transfer", "refund"), (70, 22, 8))[0]
+        kind = random.choices(("charge", "transfer", "refund"), episode.mix.kinds)[0]
         story = Story(
             payment_id,
             kind,
@@ -113,7 +113,7 @@ class Gateway:
             provider.seed([Seed(transaction_id, story.amount_minor, "EUR", story.kind, at=at)], now)
         if answered:
             body = describe(provider.ledger.executions(transaction_id)[-1])
-            episode.later(0, self.tell, body | {"provider": name, "payment_id": story.id})
+            episode.later(0, self.tell, body | {"provider": name, "payment_id": story.id, "kind": story.kind})
             return
         if through_gate and not stalled and episode.happens(0.1):
             return
@@ -144,7 +144,7 @@ class Gateway:
         return fields
 
     def _any_provider(self):
-        return self.random.choice(list(SORTS))
+        return self.random.choices(list(SORTS), self.episode.mix.providers)[0]
 
 
 _FATES = ("arrives", "late", "lost", "never left")

@@ -194,6 +194,9 @@ def once_healed_all_is_final_and_true_or_has_a_case(record):
         truth = record.ledger(each).status(each.id)
         agrees = each.state == truth or (truth == "NOT_FOUND" and each.state in ("FAILED", "REVERSED"))
         doubts = _DOUBTS | _UNDONE_REVERSALS if each.state in OPEN else _DOUBTS - {"focused"}
+        if (each.state, truth) == ("SUCCESS", "REVERSED"):
+            # Where the answer to our reversal was lost and nobody can ask.
+            doubts |= {"reversal_refused", "reversal_unconfirmed"}
         if not agrees and each.id not in record.story.undone and not record.open_cases(each) & doubts:
             yield each.id, each.state, truth
         if (
@@ -376,7 +379,7 @@ def a_case_has_a_cause(record):
     for each in record.transactions:
         cases, lines = record.cases_ever(each), record.history_of(each)
         sends = [line for line in lines if line.source in SENDS and line.action in ("intent", "evidence")]
-        slow_or_lost = len(sends) % 2 or any(two.at - one.at > 5 * MINUTE for one, two in pairwise(sends))
+        slow_or_lost = len(sends) % 2 or any(two.at - one.at >= 28 for one, two in pairwise(sends))
         intents = sum(line.action == "intent" for line in sends)
         causes = {
             "late_success": "failed" in record.told(each),

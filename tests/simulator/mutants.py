@@ -74,7 +74,7 @@ MUTANTS = [
         (
             "the horizon",
             TRANSITIONS,
-            "        and decision.now < transaction.sent_at + policy.lookup_horizon\n",
+            "        and not policy.is_forgotten(transaction, decision.now)\n",
             "",
         ),
         ("never acknowledged", TRANSITIONS, "        and not progress.acknowledged\n", ""),
@@ -154,6 +154,12 @@ MUTANTS = [
             "reversals.judge_success(decision, transaction, late=False)",
             "pass",
         ),
+        (
+            "a cancel alone makes its payment known",
+            REPORTS,
+            "elif payment.cancelled_at and",
+            "elif False and",
+        ),
         ("late_success = reverse", REVERSALS, "return ReversalReason.LATE", "return None"),
         ("reversing is not announced as succeeded", REVERSALS, "EventType.REVERSING", "EventType.SUCCEEDED"),
         (
@@ -214,6 +220,12 @@ MUTANTS = [
             "pass",
         ),
         ("an unrecorded send has a case", DECIDE, "    sends.watch_unrecorded,\n", ""),
+        (
+            "a send that ends too late has a case",
+            SENDS,
+            "if _may_have_outlived_its_key(decision, transaction, evidence):",
+            "if False:",
+        ),
     ),
     *_of(
         "8",
@@ -226,7 +238,7 @@ MUTANTS = [
         (
             "the key is alive",
             SENDS,
-            "min(key_expires_at - margin, transaction.sent_at + policy.resend_within)",
+            "min(key_holds_until, transaction.sent_at + policy.resend_within)",
             "transaction.sent_at + policy.resend_within",
         ),
         ("the key outlives the journey", SENDS, "key_expires_at - margin", "key_expires_at"),
@@ -378,6 +390,18 @@ MUTANTS = [
     ),
     *_of(
         "12",
+        (
+            "a mismatch outlives its resolution",
+            TRANSITIONS,
+            "(CaseReason.AMOUNT_MISMATCH, CaseReason.CURRENCY_MISMATCH)",
+            "()",
+        ),
+        (
+            "a forgotten transaction confirms nothing",
+            SCHEDULE,
+            "return policy.is_forgotten(transaction, at) and",
+            "return False and",
+        ),
         (
             "a resolution is rechecked",
             TRANSITIONS,

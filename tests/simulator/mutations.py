@@ -11,13 +11,13 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from .mutants import MUTANTS
-from .run import own_servers
+from .run import in_parallel
 
 ROOT = Path(__file__).parents[2]
 _TREE = ("payments_worker", "tasks", "tests")
@@ -29,7 +29,11 @@ _NEAREST = {
     "finding_out": "1 2 3 4 5",
     "reversals": "6 7 12",
     "resends": "8 guards",
+    "frozen_workers": "3 7 8 guards",
+    "rechecks": "2 3 12",
+    "stopped_reversals": "6 7",
     "attempts": "9",
+    "stored_requests": "9",
     "callbacks": "10",
     "events": "11",
 }
@@ -52,26 +56,19 @@ def main():
     if not chosen or options.processes < 1:
         parser.error("no mutant has such a name, or --processes is not positive")
     with TemporaryDirectory() as folder:
-        snapshot = _copy(ROOT, Path(folder))
         # The tree as it is goes too: were it to fail, every mutant would look caught.
-        trials = [*chosen, None]
-        shares = [trials[first :: options.processes] for first in range(min(options.processes, len(trials)))]
-        with ProcessPoolExecutor(len(shares)) as pool:
-            verdicts = sum(pool.map(_try_share, shares, [snapshot] * len(shares)), Counter())
+        judge = partial(_judge, _copy(ROOT, Path(folder)))
+        verdicts = Counter(in_parallel(judge, [*chosen, None], options.processes))
     print(", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common()))
     return any(verdict.isupper() for verdict in verdicts)
 
 
-def _try_share(mutants, snapshot):
-    verdicts = Counter()
-    with own_servers() as servers:
-        for mutant in mutants:
-            verdict, detail = _try(mutant, snapshot, servers)
-            if mutant is None:
-                verdict = "unchanged tree passes" if verdict == "SURVIVED" else "UNCHANGED TREE FAILS"
-            verdicts[verdict] += 1
-            print(f"{_name(mutant)}: {verdict} {detail}", flush=True)
-    return verdicts
+def _judge(snapshot, servers, mutant):
+    verdict, detail = _try(mutant, snapshot, servers)
+    if mutant is None:
+        verdict = "unchanged tree passes" if verdict == "SURVIVED" else "UNCHANGED TREE FAILS"
+    print(f"{_name(mutant)}: {verdict} {detail}", flush=True)
+    return verdict
 
 
 def _try(mutant, snapshot, servers):

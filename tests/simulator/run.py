@@ -3,8 +3,10 @@
 import logging
 import uuid
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from hashlib import sha256
 
 import redis
@@ -16,6 +18,7 @@ from ..support.servers import execute
 from .episode import Episode
 from .invariants import PROMISES
 from .record import read_records
+from .sorts import MIXES
 
 # What is still stored, and could not be sent whatever happened next.
 _KEPT_TOO_LONG = """SELECT t.id FROM payments_worker.transactions t
@@ -44,14 +47,14 @@ class Result:
         return "\n".join(lines)
 
 
-def simulate(postgres, redis_url, seed, payments, roughness=1.0):
+def simulate(postgres, redis_url, seed, payments, mix="harsh"):
     name = f"simulation_{uuid.uuid4().hex}"
     execute(postgres.url, f"CREATE DATABASE {name}")
     with redis.Redis.from_url(redis_url) as client:
         client.flushall()
     try:
         with _logged_errors() as errors:
-            episode = Episode(postgres.url_of(name), redis_url, seed, payments, roughness)
+            episode = Episode(postgres.url_of(name), redis_url, seed, payments, MIXES[mix])
             try:
                 episode.run(_look_for_kept_requests)
                 episode.violations += errors
@@ -62,10 +65,16 @@ def simulate(postgres, redis_url, seed, payments, roughness=1.0):
         execute(postgres.url, f"DROP DATABASE {name} WITH (FORCE)")
 
 
-@contextmanager
-def own_servers():
+def in_parallel(job, items, processes):
+    """Gives `job(servers, item)` for each item, in no order. Each process has servers of its own."""
+    shares = [items[first::processes] for first in range(min(processes, len(items)))]
+    with ProcessPoolExecutor(len(shares)) as pool:
+        return [result for results in pool.map(partial(_do_share, job), shares) for result in results]
+
+
+def _do_share(job, items):
     with scratch_directory() as folder, Postgres(folder, durable=False) as postgres, Redis(folder) as cache:
-        yield postgres, cache.url
+        return [job((postgres, cache.url), item) for item in items]
 
 
 def _look_for_kept_requests(episode):
@@ -90,6 +99,10 @@ def _judge(episode):
         counts.update(f"open cases: {each.reason}" for each in record.cases if each.is_open)
         counts.update({"events": len(record.events), "payments with an open case": bool(record.open_cases())})
     counts["payments"] = len(episode.stories)
+    # Cases on everything would keep every other promise. Three standard deviations are left to chance.
+    allowed = episode.mix.cases_max * counts["payments"]
+    if counts["payments with an open case"] > allowed + 3 * allowed**0.5:
+        episode.violate("cases stay rare", "", f"{counts['payments with an open case']} payments have one")
     return Result(episode.seed, counts, episode.violations, examples, digest.hexdigest())
 
 

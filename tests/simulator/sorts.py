@@ -1,6 +1,7 @@
 """One provider of each sort: what we are told about it, and how it really behaves."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..support import config
 
@@ -95,4 +96,24 @@ SORTS = {
     "no_inquiry": Sort("final", has_inquiry=False, resend_limit=2),
     "strict": Sort("gives_up", key_seconds=0, reverses_late=True, delay_seconds=15 * MINUTE),
     "gives_up": Sort("plain", key_seconds=0, gives_up=True, delay_seconds=12 * MINUTE),
+}
+
+
+class Mix(NamedTuple):
+    """The traffic, all of which is in some trouble, and how often things go wrong on top of that."""
+
+    # Scales the rate of every fault.
+    roughness: float
+    # Weights of charges, transfers and refunds; and of SORTS.
+    kinds: tuple[int, ...]
+    providers: tuple[int, ...]
+    # The part of payments that may end with an open case.
+    cases_max: float
+
+
+MIXES = {
+    # Far worse than any real day, so that rare faults meet each other.
+    "harsh": Mix(1, (70, 22, 8), (1,) * len(SORTS), cases_max=0.2),
+    # Mostly charges, and nine in ten at providers that keep keys and answer inquiries.
+    "ordinary": Mix(0.05, (94, 4, 2), (45, 45, 2, 2, 2, 2, 2), cases_max=0.03),
 }

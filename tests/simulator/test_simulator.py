@@ -21,8 +21,8 @@ SOME_OF_EACH = (
 
 @pytest.fixture
 def run(postgres_server, redis_url):
-    def run(seed, payments, roughness=1.0):
-        result = simulate(postgres_server, redis_url, seed, payments, roughness)
+    def run(seed, payments, mix="harsh"):
+        result = simulate(postgres_server, redis_url, seed, payments, mix)
         assert not result.violations, result.explain()
         return result
 
@@ -33,7 +33,12 @@ def test_every_promise_holds_through_a_storm_of_faults(run):
     counts = run(seed=1, payments=700).counts
 
     assert [name for name in SOME_OF_EACH if not counts[name]] == []
-    assert counts["payments with an open case"] < 0.2 * counts["payments"]
+
+
+def test_cases_stay_rare_on_an_ordinary_day(run):
+    counts = run(seed=2, payments=500, mix="ordinary").counts
+
+    assert 0 < counts["payments with an open case"] < 0.03 * counts["payments"]
 
 
 def test_a_seed_replays_exactly(run):

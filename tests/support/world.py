@@ -116,8 +116,7 @@ class World:
         """Do everything that falls due from now until that much later."""
         until = self.clock.time + timedelta(**duration)
         while True:
-            while self._step():
-                pass
+            assert any(not self._step() for _ in range(200)), "work is due at the same instant for ever"
             next_at = self._next_due_at()
             if next_at is None or next_at > until:
                 self.clock.time = until

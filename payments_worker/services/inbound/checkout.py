@@ -32,4 +32,6 @@ def gateway_evidence(core: Core, form: EvidenceForm) -> Evidence:
         answer = Answer(Status(form.status), code=form.code, decline_class=form.decline_class)
     answer.amount_minor, answer.currency = form.amount_minor, form.currency
     answer.provider_reference, answer.captured = form.provider_reference, form.captured
-    return Evidence(form.transaction_id, Source.GATEWAY, answer, form.provider, form.payment_id)
+    return Evidence(
+        form.transaction_id, Source.GATEWAY, answer, form.provider, form.payment_id, kind=form.kind
+    )

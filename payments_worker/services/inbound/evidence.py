@@ -30,12 +30,12 @@ def receive(core: Core, evidence: Sequence[Evidence]) -> list[Change]:
 
 
 def apply_early(core: Core, changes: Sequence[Change]) -> None:
-    """Apply what came before these changes' transactions did.
+    """Apply what came before these changes' transactions, or their payments, did.
 
     A callback and a report each commit and then look for the other, so at least one of them sees it.
     """
-    if transactions := [each.transaction for each in changes if each.transaction]:
-        ids, payment_ids = {each.id for each in transactions}, {each.payment_id for each in transactions}
+    if payment_ids := {each.decision.payment.id for each in changes if each.decision}:
+        ids = {each.transaction.id for each in changes if each.transaction}
         # The changes are committed, and the sweep would apply the evidence anyway.
         with suppress(DatabaseUnavailable):
             _apply(core, _changes(inbox.waiting_for(core.database, ids, payment_ids)))

@@ -10,9 +10,9 @@ from ...domain.commands import Begin
 from ...domain.decision import Outcome
 from ...domain.evidence import Answer, Evidence, Status, no_answer
 from ...domain.intents import WRITE_MARGIN
-from ...domain.model import Payment, Queue, Source, Transaction
+from ...domain.model import Payment, Source, Transaction
 from ...domain.monitoring.breaker import BreakerState, breaker_state
-from ...domain.policy import Mode, ProviderPolicy, timeout_factor
+from ...domain.policy import LAST_CHANCE_FACTOR, Mode, ProviderPolicy, inquiry_timeout_factor, timeout_factor
 from ...providers.replies import guarded
 from ...runtime.drain import WAIT_MAX_SECONDS, Claim
 from ...runtime.locks import Hold
@@ -60,7 +60,7 @@ class ProviderCalls:
         if not allowed:
             return Claim(more_in_seconds=wait_seconds)
 
-        factor = 2 if self._lane.queue is Queue.FOCUSED else 1
+        factor = inquiry_timeout_factor(self._lane.queue)
         lease = now + policy.call_deadline * factor + WRITE_MARGIN
         started = time.monotonic()
         if breaker_state(policy.breaker, now) is BreakerState.OPEN:
@@ -207,7 +207,7 @@ def _longest_factor(move: Change, until: datetime) -> int:
     """A review that falls due may focus the transaction in the very decision that begins its call."""
     transaction = move.payment.find(move.transaction_id or "") if move.payment else None
     if transaction is None or schedule.is_due(transaction.progress.review_at, until):
-        return 2
+        return LAST_CHANCE_FACTOR
     return timeout_factor(transaction)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ...domain.commands import Cancel, OpenAttempt, Report
 from ...domain.evidence import Evidence
 from ...domain.model import Payment
-from ...domain.reports import belongs_elsewhere, moves_out_of
+from ...domain.placement import belongs_elsewhere, moves_out_of
 from ...store import payments
 from ...store.database import Database
 from .changes import Change
