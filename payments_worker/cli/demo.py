@@ -12,7 +12,7 @@ def demo(keep: bool) -> None:
     from ..demo.results import gather
     from ..demo.stage import set_stage
     from ..demo.storm import DEADLINE_SECONDS, Storm
-    from ..launcher.system import until_interrupted
+    from ..launcher.interrupts import until_interrupted
 
     console = Console(highlight=False, emoji=False)
     display.introduce(console)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import click
 
+from ..launcher.interrupts import until_interrupted
+from ..launcher.listeners import web_addresses
 from ..launcher.supervision import GRACE_SECONDS
 from ..settings import Settings, load_settings
 from ..settings.embedded import announced, embedded_home
@@ -31,14 +33,14 @@ def up(embedded: bool, data_dir: Path | None, workers: int, flower: bool) -> Non
         raise click.UsageError("--data-dir is for the embedded servers; add --embedded.")
     settings = load_settings(find_embedded=False)
     system.refuse_unusable(settings, flower)
-    with system.until_interrupted(), suppress(KeyboardInterrupt), ExitStack() as stack:
+    with until_interrupted(), suppress(KeyboardInterrupt), ExitStack() as stack:
         if embedded:
             settings = stack.enter_context(_on_embedded_servers(settings, data_dir))
         supervisor = stack.enter_context(system.running(settings, workers, flower, sys.stderr.buffer))
         configure_logs(settings.log_level)
         stack.callback(click.echo, f"Stopping. Calls under way get up to {GRACE_SECONDS} s.")
         silent = system.wait_until_ready(supervisor, settings, flower)
-        _greet(settings, system.web_addresses(settings, flower), silent)
+        _greet(settings, web_addresses(settings, flower), silent)
         supervisor.watch()
 
 

@@ -10,6 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from ..domain.money import format_money
 from ..settings.root import CONFIG_VARIABLE
 from .gateway import TIMEOUT_SECONDS
 from .results import Results
@@ -57,7 +58,7 @@ def conclude(console: Console, results: Results) -> None:
     table.add_row(
         "Phantom successes found",
         str(len(results.phantoms)),
-        f"EUR {total // 100:,}.{total % 100:02} that looked unpaid",
+        f"{format_money(total, 'EUR')} that looked unpaid",
     )
     table.add_row("Resent with the same key", str(results.resent))
     table.add_row("Compensated through another provider", str(results.compensated))

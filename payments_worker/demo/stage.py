@@ -11,6 +11,7 @@ from pathlib import Path
 from .. import Client
 from ..launcher import system
 from ..launcher.embedded import free_port, scratch_directory
+from ..launcher.listeners import web_addresses
 from ..launcher.local_server import write_private
 from ..launcher.programs import LaunchError
 from ..launcher.supervision import Supervisor
@@ -87,7 +88,7 @@ def set_stage(flower: bool) -> Iterator[Stage]:
         os.environ[CONFIG_VARIABLE] = str(directory / "demo.toml")
 
         settings = load_settings()
-        addresses = system.web_addresses(settings, flower)
+        addresses = web_addresses(settings, flower)
         providers[MUTE].configure(inquiry=False)
         for name in (MAIN, BACKUP):
             callback_url = f"{addresses['api']}/v1/callbacks/{name}"

@@ -1,0 +1,1 @@
+"""Starts and stops the whole system, and the embedded servers."""

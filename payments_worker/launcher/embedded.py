@@ -14,6 +14,7 @@ from typing import Any
 import psycopg2
 import redis
 
+from payments_worker.launcher.interrupts import uninterrupted
 from payments_worker.launcher.local_server import HOST, LocalServer, free_port, write_private
 from payments_worker.launcher.programs import POSTGRESQL, VALKEY, EmbeddedError, find_program
 
@@ -88,8 +89,8 @@ class Postgres(LocalServer):
                 )
 
     def _create_cluster(self, initdb: Path, data: Path) -> None:
-        # Built aside and renamed, so that an interrupted first start leaves no half-made cluster.
-        with tempfile.TemporaryDirectory(dir=self.home) as name:
+        # Built aside and renamed, so that a first start that is killed leaves no half-made cluster.
+        with uninterrupted(), tempfile.TemporaryDirectory(dir=self.home) as name:
             draft, password_file = Path(name) / "data", Path(name) / "password"
             write_private(password_file, self.password)
             if user := _stand_in():
@@ -98,7 +99,9 @@ class Postgres(LocalServer):
             command = [str(initdb), "-D", str(draft), "--username=postgres", f"--pwfile={password_file}"]
             command += ["--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"]
             command += [] if self.durable else ["--no-sync"]
-            result = subprocess.run(command, capture_output=True, text=True, **self._process_options())
+            result = subprocess.run(
+                command, capture_output=True, text=True, start_new_session=True, **self._process_options()
+            )
             if result.returncode:
                 raise EmbeddedError(f"initdb could not create {data}:\n{result.stderr}")
             draft.rename(data)

@@ -14,12 +14,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from payments_worker.launcher.children import child
 from payments_worker.launcher.programs import EmbeddedError
-from payments_worker.launcher.watchdog import watchdog
 
 HOST = "127.0.0.1"
 START_TIMEOUT_SECONDS = 120
-STOP_TIMEOUT_SECONDS = 60
 # Below the range that the kernel lends to outgoing connections, which could take a restarting server's port.
 _PORTS = range(15_000, 32_000)
 
@@ -105,11 +104,14 @@ class LocalServer(ABC):
 
     def stop(self) -> None:
         """Shuts down cleanly, and waits for it."""
-        self._end(self.stop_signal)
+        self._process = None
+        self._held.close()
 
     def kill(self) -> None:
         """Crashes the server, as kill -9 does."""
-        self._end(signal.SIGKILL)
+        if self._process:
+            self._process.kill()
+        self.stop()
 
     def __enter__(self) -> Self:
         self.start()
@@ -144,28 +146,7 @@ class LocalServer(ABC):
         return self.log_path.read_bytes()[log_start:][-2000:].decode(errors="replace")
 
     def _spawn(self, command: list[str]) -> subprocess.Popen[bytes]:
-        # In a session of its own, Ctrl-C does not reach the server before its clients have finished.
         with self.log_path.open("ab") as log:
-            process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                **self._process_options(),
-            )
-        self._process = process
-        self._held.enter_context(watchdog(process.pid, self.stop_signal))
-        return process
-
-    def _end(self, how: signal.Signals) -> None:
-        if process := self._process:
-            process.send_signal(how)
-            process.send_signal(signal.SIGCONT)
-            try:
-                process.wait(STOP_TIMEOUT_SECONDS)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
-        self._process = None
-        self._held.close()
+            options = {"stdout": log, "stderr": log, **self._process_options()}
+            self._process = self._held.enter_context(child(command, self.stop_signal, **options))
+        return self._process

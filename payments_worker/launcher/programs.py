@@ -51,8 +51,15 @@ def _installed(package: Package) -> Path:
     prefix = cache / f"{package.name}-{package.version}"
     complete = prefix / ".complete"
     if not complete.exists():
-        cache.mkdir(parents=True, exist_ok=True)
-        with (cache / "install.lock").open("w") as lock:
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            lock = (cache / "install.lock").open("w")
+        except OSError as error:
+            raise EmbeddedError(
+                f"Cannot install {package.name} into {cache}: {error.strerror}. Make that writable, "
+                f"set XDG_CACHE_HOME to a directory that is, or put {package.programs[0]} on PATH."
+            ) from None
+        with lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not complete.exists():
                 asyncio.run(_install(package, prefix, cache))

@@ -17,9 +17,9 @@ from xmlrpc.client import Fault
 
 from supervisor.childutils import getRPCInterface
 
+from .children import child
 from .programs import LaunchError
 from .relay import Relay
-from .watchdog import watchdog
 
 # A worker gives a call that moves money most of this to finish.
 GRACE_SECONDS = 30
@@ -81,19 +81,15 @@ def supervised(commands: Mapping[str, list[str]], output: BinaryIO) -> Iterator[
         }
         config, socket = directory / "supervisord.conf", directory / "socket"
         _write_config(config, socket, commands, relays)
-        process = subprocess.Popen(
+        supervisord = child(
             [sys.executable, "-P", "-m", "supervisor.supervisord", "-c", str(config)],
-            stdin=subprocess.DEVNULL,
+            signal.SIGTERM,
             stdout=relays["supervisord"].descriptor,
             # Not a pipe: it complains here when its logs have no reader, and a second failure would end it.
             stderr=stack.enter_context((directory / _ERRORS).open("wb")),
             pass_fds=[relay.descriptor for relay in relays.values()],
-            start_new_session=True,
         )
-        stack.enter_context(watchdog(process.pid, signal.SIGTERM))
-        stack.callback(process.wait)
-        stack.callback(process.terminate)
-        yield Supervisor(process, socket, relays)
+        yield Supervisor(stack.enter_context(supervisord), socket, relays)
 
 
 def _write_config(

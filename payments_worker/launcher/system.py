@@ -1,7 +1,6 @@
 """Brings the whole system up, for `up` and the demo."""
 
 import os
-import signal
 import socket
 import time
 from collections.abc import Collection, Iterator
@@ -20,28 +19,11 @@ from ..store import migrations
 from ..store.database import Database
 from . import parts
 from .embedded import Postgres, Redis
-from .programs import LaunchError
+from .interrupts import until_interrupted as until_interrupted
+from .listeners import listeners, refuse_taken, web_addresses
 from .supervision import Supervisor, supervised
 
 READY_TIMEOUT_SECONDS = 120
-
-
-@contextmanager
-def until_interrupted() -> Iterator[None]:
-    """Ctrl-C or SIGTERM raises KeyboardInterrupt, once: a second must not cut the shutdown short."""
-    signals = (signal.SIGINT, signal.SIGTERM)
-
-    def interrupt(*_: object) -> None:
-        for each in signals:
-            signal.signal(each, lambda *_: None)
-        raise KeyboardInterrupt
-
-    previous = {each: signal.signal(each, interrupt) for each in signals}
-    try:
-        yield
-    finally:
-        for each, handler in previous.items():
-            signal.signal(each, handler)
 
 
 @contextmanager
@@ -53,24 +35,11 @@ def embedded_servers(directory: Path, durable: bool = True) -> Iterator[dict[str
         yield urls
 
 
-def web_addresses(settings: Settings, flower: bool) -> dict[str, str]:
-    return {name: _url(*listener) for name, listener in _listeners(settings, flower).items()}
-
-
 def refuse_unusable(settings: Settings, flower: bool) -> None:
     """What would stop a part is better said before any has started."""
     load_providers(settings)
-    for name, (host, port) in _listeners(settings, flower).items():
-        remedy = "Set PORT" if name == "api" else "Pass --no-flower, or set flower.port"
-        try:
-            socket.create_server(
-                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-            ).close()
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
-            raise LaunchError(
-                f"The {name} process cannot listen on {host}, port {port}: {cause}. {remedy} to a free port."
-            ) from None
+    for name, (host, port) in listeners(settings, flower).items():
+        refuse_taken(name, host, port)
 
 
 @contextmanager
@@ -96,16 +65,6 @@ def wait_until_ready(supervisor: Supervisor, settings: Settings, flower: bool) -
         if workers := waiting - probes.keys():
             waiting -= _workers_answering(settings, workers)
     return sorted(waiting)
-
-
-def _listeners(settings: Settings, flower: bool) -> dict[str, tuple[str, int]]:
-    listeners = {"api": (settings.host, settings.port)}
-    return listeners | ({"flower": (settings.flower.host, settings.flower.port)} if flower else {})
-
-
-def _url(host: str, port: int) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _answers(url: str) -> bool:
