@@ -28,15 +28,6 @@ COMMANDS = {
     "observed": "audit:observed",
 }
 
-# Errors whose message says what to do next, and so need no traceback.
-_EXPLAINED = (
-    "payments_worker.settings:ConfigurationError",
-    "payments_worker.store.database:DatabaseUnavailable",
-    "payments_worker.services.forms:BadInput",
-    "payments_worker.files:FileError",
-    "payments_worker.launcher.programs:LaunchError",
-)
-
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -51,8 +42,11 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:
-            if isinstance(error, tuple(map(resolve_name, _EXPLAINED))):
-                raise click.ClickException(str(error)) from None
+            # Imported late, as it loads every layer.
+            from .errors import explain
+
+            if message := explain(error):
+                raise click.ClickException(message) from None
             raise
 
 

@@ -124,5 +124,7 @@ def _print(tally: bulk.Summary, words: dict[Outcome, str]) -> None:
         output.print_table(("Transaction", "Outcome", "Detail"), rows)
     counts = ", ".join(f"{count:,} {words.get(name, name)}" for name, count in tally.outcomes.most_common())
     output.say(f"{output.counted(tally.total, 'transaction')}: {counts}.", "red" if tally.failed else "")
+    if tally.outcomes[Outcome.UNKNOWN]:
+        output.say("Give transaction ids; `payments-worker show ID` finds one from any other reference.")
     if tally.dry_run:
         output.say("This was a dry run: nothing was changed.")

@@ -91,7 +91,9 @@ def close(
     else:
         output.say(f"{'Would close' if dry_run else 'Closed'} {output.counted(count, 'case')}.")
     if not_open:
-        raise click.ClickException(f"there is no open case {', '.join(map(str, not_open))}")
+        raise click.ClickException(
+            f"there is no open case {', '.join(map(str, not_open))}; see `payments-worker cases --list`"
+        )
 
 
 def print_groups(groups: Sequence[stored.CaseGroup], now: datetime) -> None:

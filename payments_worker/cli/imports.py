@@ -1,6 +1,7 @@
 """`payments-worker import`."""
 
 import math
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from ..services.backlog.imports import Imported, Problem
 
 _DEFAULTS = ("provider", "currency", "timeout_type", "kind")
+_SETTING = re.compile("`(encoding|sheet|decimal_separator|date_order|timezone)`")
 
 
 @click.command("import")
@@ -50,7 +52,7 @@ def import_(file: Path, dry_run: bool, rate: float, as_json: bool, **options: An
     Columns are named as a report's fields; `amount` in major units may stand for amount_minor. The rows
     are only inquired about. A bad row stops no other, and makes the exit status 1.
     """
-    from ..files import ReadOptions
+    from ..files import FileError, ReadOptions
     from ..services.backlog.imports import import_file
     from ..services.backlog.pacing import PacedIntake
     from .context import open_core
@@ -59,29 +61,44 @@ def import_(file: Path, dry_run: bool, rate: float, as_json: bool, **options: An
         raise click.BadParameter("must be a number", param_hint="--rate")
     defaults = {name: value for name in _DEFAULTS if (value := options.pop(name))}
     core = open_core()
-    with progress("Reading (KiB)") as advance:
-        result = import_file(
-            core,
-            file,
-            PacedIntake(core, rate, dry_run=dry_run),
-            defaults=defaults,
-            options=ReadOptions(**options),
-            on_progress=lambda done, size: advance(done // 1024, size // 1024),
-            on_problem=_print_problem,
+    if not core.adapters:
+        raise click.ClickException(
+            "no provider is configured; run this beside your payments-worker.toml, "
+            "or name that in PAYMENTS_WORKER_CONFIG"
         )
+    try:
+        with progress("Reading (KiB)") as advance:
+            result = import_file(
+                core,
+                file,
+                PacedIntake(core, rate, dry_run=dry_run),
+                defaults=defaults,
+                options=ReadOptions(**options),
+                on_progress=lambda done, size: advance(done // 1024, size // 1024),
+                on_problem=_print_problem,
+            )
+    except FileError as error:
+        raise click.ClickException(_with_options(str(error))) from None
     if as_json:
         print_json({"dry_run": dry_run, **{name: getattr(result, name) for name in result.__slots__}})
     else:
         _print_result(result, dry_run)
     if result.stopped:
-        raise click.ClickException(plain(f"{result.stopped}. The rest was not read; mend it and run again."))
+        raise click.ClickException(
+            _with_options(f"{result.stopped}. The rest was not read; mend it and run again.")
+        )
     if result.refused:
         raise click.exceptions.Exit(1)
 
 
+def _with_options(message: str) -> str:
+    """The readers name their settings, which here are options."""
+    return _SETTING.sub(lambda name: "--" + name[1].replace("_", "-"), plain(message))
+
+
 def _print_problem(problem: "Problem") -> None:
     subject = f" ({problem.transaction_id})" if problem.transaction_id else ""
-    click.echo(plain(f"line {problem.line}{subject}: {problem.detail}"), err=True)
+    click.echo(_with_options(f"line {problem.line}{subject}: {problem.detail}"), err=True)
 
 
 def _print_result(result: "Imported", dry_run: bool) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -104,9 +105,10 @@ def _save(path: Path, form: str, transactions: Iterable[Transaction]) -> int:
             count = _write(out, form, transactions)
         partial.replace(path)
     except OSError as error:
-        raise click.FileError(str(path), error.strerror) from None
+        raise click.ClickException(f"cannot write {path}: {error.strerror}. Name another path.") from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
     return count
 
 

@@ -65,7 +65,7 @@ since = click.option("--since", metavar="TIME", help="From then on: 2027-01-02T1
 dry_run = click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before acting on a whole filter or group.")
 
-# Their names are the fields of services.filters.FilterForm.
+# Their names are the fields of services.operating.filters.FilterForm.
 filters = combined(
     provider,
     click.option("--state", "--status", "state", multiple=True, help="A state, or open. Can be repeated."),

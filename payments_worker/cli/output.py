@@ -13,6 +13,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from ..console.formats import counted as counted
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 # Control characters, and those that turn the direction of writing around.
@@ -56,10 +58,6 @@ def due(at: datetime | None, now: datetime) -> str:
     if at is None:
         return ""
     return f"in {span(at - now)}" if at > now else f"due for {span(now - at)}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def to_json(document: object, indent: int | None = None) -> str:

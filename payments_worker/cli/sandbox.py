@@ -55,7 +55,7 @@ def sandbox(**options: Any) -> None:
     try:
         server = SandboxServer(**{name: value for name, value in options.items() if value is not None})
     except SandboxError as error:
-        raise click.ClickException(str(error)) from None
+        raise click.ClickException(f"{error}\n`payments-worker sandbox --help` lists the options.") from None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), server:
         click.echo(f"Sandbox provider listening on {server.url}")

@@ -49,7 +49,10 @@ def _find(core: Core, reference: str) -> tuple[Payment, str | None]:
         raise click.ClickException(output.plain(f"{reference} fits several payments; show one of {names}"))
     if not (matches and (payment := views.find_payment(core, matches[0].payment_id))):
         raise click.ClickException(
-            output.plain(f"there is no transaction, payment, order or provider reference {reference}")
+            output.plain(
+                f"there is no transaction, payment, order or provider reference {reference}. "
+                "Give it whole and in its own case; `payments-worker list` shows the newest."
+            )
         )
     return payment, matches[0].id if len(matches) == 1 else None
 

@@ -47,7 +47,7 @@ def checked_id(text: str, place: str | None = None) -> str:
         return _reference.validate_python(text)
     except ValidationError as error:
         raise click.ClickException(
-            plain(f"{place or text[:50]}: not an id: {describe_errors(error)}")
+            plain(f"{place or repr(text[:50])}: not an id: {describe_errors(error)}")
         ) from None
 
 

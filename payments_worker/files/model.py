@@ -33,6 +33,8 @@ class Column:
     headers: tuple[str, ...] = ()
     required: bool = True
     is_id: bool = False
+    # What else to do when the file has no such column, such as "pass --currency".
+    otherwise: str = ""
 
     def find(self, keys: list[str]) -> list[int]:
         """The positions, among a row's header keys, of the best name that is there."""

@@ -182,5 +182,8 @@ def _no_header(misses: list[tuple[list[Column], int, list[str]]]) -> FileError:
     wanted = ", ".join(" or ".join(map(repr, (*column.headers, column.name))) for column in missing)
     if not line:
         return FileError(f"none of the first {HEADER_WITHIN_ROWS} rows is a header with {wanted}; add one")
+    others = "".join(f", or {column.otherwise}" for column in missing if column.otherwise)
     seen = ", ".join(repr(cell[:40]) for cell in header[:40] if cell)
-    return FileError(f"the header has no column {wanted}, only {seen}; rename the one that holds it", line)
+    return FileError(
+        f"the header has no column {wanted}, only {seen}; rename the one that holds it{others}", line
+    )

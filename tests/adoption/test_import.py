@@ -151,6 +151,7 @@ def test_each_bad_row_is_named_by_its_line_and_stops_no_other(world, run):
     for line, (problem, cause) in enumerate(zip(done.json["problems"], causes, strict=True), 2):
         assert problem["line"] == line
         assert cause in problem["detail"]
+    assert "has no time zone; set --timezone" in done.stderr
     assert "line 3 (a-2): amount_minor: '49.90' is not a whole number" in done.stderr
 
 
@@ -160,6 +161,22 @@ def test_a_file_that_breaks_off_keeps_the_rows_before_and_says_so(world, run):
     assert (done.exit_code, world.state("van_a-1")) == (1, "TIMEOUT")
     assert "line 4" in done.stderr
     assert "The rest was not read" in done.stderr
+
+
+def test_a_file_that_leaves_things_open_is_told_the_options_that_settle_them(world, run, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "backlog") as book:
+        for name in ("Jan", "Feb"):
+            sheet = book.add_worksheet(name)
+            sheet.write_row(0, 0, ["transaction_id", "amount", "currency", "sent_at"])
+            sheet.write_row(1, 0, [f"{name}-1", "1,234", "KWD", SENT])
+    options = []
+
+    for option, value in [("--provider", "van_a"), ("--sheet", "Feb"), ("--decimal-separator", ",")]:
+        assert option in run(world, None, *options).stderr
+        options += [option, value]
+
+    assert run(world, None, *options, "--kind", "transfer").exit_code == 0
+    assert (world.transaction("Feb-1").amount_minor, world.transaction("Feb-1").kind) == (1234, "transfer")
 
 
 def test_a_file_without_amounts_is_refused_whole(world, run):
