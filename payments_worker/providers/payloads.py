@@ -1,5 +1,6 @@
-"""What the built-in adapters share in writing requests and reading replies."""
+"""What adapters share in writing requests and reading replies."""
 
+from base64 import b64encode
 from collections.abc import Mapping
 from decimal import Decimal
 from hashlib import sha256
@@ -15,7 +16,9 @@ from .replies import Unanswered
 
 T = TypeVar("T")
 
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+FORM = "application/x-www-form-urlencoded"
+
+encode_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def read_as(reply: Reply, shape: type[T]) -> T:
@@ -42,7 +45,11 @@ def read_callback_as(body: bytes | msgspec.Raw, shape: type[T]) -> T:
 
 def post_json(url: str, headers: Mapping[str, str], key: str, body: Mapping[str, Any]) -> Request:
     headers = {**headers, "Content-Type": "application/json", "Idempotency-Key": key}
-    return Request("POST", url, headers, _encode(body))
+    return Request("POST", url, headers, encode_json(body))
+
+
+def basic_authorization(username: str, password: str = "") -> str:
+    return "Basic " + b64encode(f"{username}:{password}".encode()).decode()
 
 
 def looked_up(transaction: Transaction, key: str) -> str | None:

@@ -13,8 +13,9 @@ from ...settings.values import reveal
 from ...transport.webhooks import is_signed
 from ..adapter import BadSignature, Callback, UnreadableCallback
 from ..replies import TEXT_LENGTH_MAX, Unanswered, storable
+from .fields import compile_path, decode, scalar
 from .mapping import OUR_REFERENCE, HttpSettings
-from .reading import Reader, compile_path, decode, scalar
+from .reading import Reader
 from .signatures import HmacCheck
 
 _NEWS = (Status.PROCESSING, Status.FAILED, Status.SUCCESS, Status.REVERSED)

@@ -8,11 +8,10 @@ from urllib.parse import quote, urlencode
 from ...domain.model import Transaction
 from ...settings import ConfigurationError
 from ...transport.messages import Request
+from ..payloads import FORM, encode_json
 from ..replies import Unanswered, segment
 from .mapping import CallMapping, HttpSettings
-from .templates import IDENTIFIERS, Render, Stored, Templates, as_text, encode_json, split_template
-
-FORM = "application/x-www-form-urlencoded"
+from .templates import IDENTIFIERS, Render, Stored, Templates, as_text, split_template
 
 
 def encode_form(fields: Mapping[str, Any]) -> bytes:

@@ -1,22 +1,18 @@
 """What goes in the Authorization header."""
 
-from base64 import b64encode
 from time import monotonic
 from urllib.parse import quote_plus
 
 from ...settings import ConfigurationError
 from ...settings.values import reveal
 from ...transport.messages import Operation, Request
+from ..payloads import FORM, basic_authorization
 from ..replies import Unanswered, read_json
-from .calls import FORM, RequestBuilder, encode_form
+from .calls import RequestBuilder, encode_form
 from .mapping import HttpSettings, OAuth
 
 _LIFETIME_SECONDS_DEFAULT = 300
 _RENEWAL_PAUSE_SECONDS = 10
-
-
-def _basic(username: str, password: str) -> str:
-    return "Basic " + b64encode(f"{username}:{password}".encode()).decode()
 
 
 def fixed_authorization(settings: HttpSettings, builders: list[RequestBuilder]) -> str | None:
@@ -30,7 +26,7 @@ def fixed_authorization(settings: HttpSettings, builders: list[RequestBuilder]) 
     if len(chosen := [name for name, way in ways.items() if way]) > 1:
         raise ConfigurationError(f"{chosen[0]}: it and {chosen[1]} would both set Authorization; keep one")
     if basic := settings.basic_auth:
-        return _basic(reveal(basic.username)[0], next(iter(reveal(basic.password)), ""))
+        return basic_authorization(reveal(basic.username)[0], next(iter(reveal(basic.password)), ""))
     if not is_bearer:
         return None
     if not (key := reveal(settings.api_key)[0]).isprintable():
@@ -46,7 +42,7 @@ class Tokens:
         headers = {"Content-Type": FORM, "Accept": "application/json"}
         fields = {"grant_type": "client_credentials", "scope": oauth.scope}
         if oauth.credentials_in == "header":
-            headers["Authorization"] = _basic(quote_plus(oauth.client_id), quote_plus(secret))
+            headers["Authorization"] = basic_authorization(quote_plus(oauth.client_id), quote_plus(secret))
         else:
             fields |= {"client_id": oauth.client_id, "client_secret": secret}
         self._request = Request("POST", oauth.token_url, headers, encode_form(fields))

@@ -6,8 +6,8 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
 
 from ...settings import ConfigurationError
+from .fields import compile_path, decode, scalar
 from .mapping import Encoding, Hmac
-from .reading import compile_path, decode, scalar
 from .templates import split_template
 
 # From a callback's headers and body. A header may give one name several values, as during a rotation.

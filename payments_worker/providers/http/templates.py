@@ -9,11 +9,10 @@ from string import Formatter
 from typing import Any
 from uuid import uuid4
 
-import msgspec
-
 from ...domain.model import Transaction
 from ...domain.money import to_major
 from ...settings import ConfigurationError
+from ..payloads import encode_json
 from ..replies import Unanswered
 from .mapping import HttpSettings
 
@@ -29,8 +28,6 @@ _ATTRIBUTES = {name: name for name in IDENTIFIERS - {"transaction_id"}} | {
     **{name: name for name in ("amount_minor", "currency", "merchant_id", "original_transaction_id")},
 }
 _OTHER_NAMES = "amount_major, sent_at, now, uuid, api_key, secrets.NAME, lookup.NAME, request, request.NAME"
-
-encode_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def as_text(value: object) -> str:

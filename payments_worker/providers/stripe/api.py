@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from ...settings.values import reveal
 from ...transport.messages import Operation, Request
-from ..payloads import read_as
+from ..payloads import FORM, read_as
 from ..replies import Unanswered
 from .objects import Listing, Movement
 from .settings import StripeSettings
@@ -32,11 +32,7 @@ class Api:
         return Request("GET", f"{self._url}/{path}?{encoded}".removesuffix("?"), self._headers)
 
     def post(self, path: str, key: str, form: Mapping[str, object]) -> Request:
-        headers = {
-            **self._headers,
-            "Content-Type": "application/x-www-form-urlencoded",
-            "Idempotency-Key": key,
-        }
+        headers = {**self._headers, "Content-Type": FORM, "Idempotency-Key": key}
         return Request("POST", f"{self._url}/{path}", headers, urlencode(form).encode())
 
     def list_all(self, path: str, shape: type[M], query: Mapping[str, Any]) -> Operation[list[M]]:

@@ -1,7 +1,6 @@
 """Our reference is Toss's `orderId`."""
 
 import re
-from base64 import b64encode
 from collections.abc import Mapping
 from datetime import date, timedelta
 from typing import Any
@@ -19,7 +18,15 @@ from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, Callback
 from ..cancels import REVERSAL_REASON, marked, refund_answer, refund_refused
 from ..declines import declined
-from ..payloads import looked_up, post_json, read_as, read_callback_as, read_error, reversal_key
+from ..payloads import (
+    basic_authorization,
+    looked_up,
+    post_json,
+    read_as,
+    read_callback_as,
+    read_error,
+    reversal_key,
+)
 from ..replies import Unanswered, http_error, segment
 from ..settlement import SettlementPage
 from .objects import DECLINES, Error, Payment, Settlement, Webhook
@@ -58,8 +65,7 @@ class TossAdapter(Adapter):
     def __init__(self, settings: TossSettings) -> None:
         super().__init__(settings)
         self._url = settings.base_url.rstrip("/") + "/v1"
-        credential = b64encode(f"{reveal(settings.api_key)[0]}:".encode()).decode()
-        self._headers = {"Authorization": f"Basic {credential}"}
+        self._headers = {"Authorization": basic_authorization(reveal(settings.api_key)[0])}
 
     def inquire(self, transaction: Transaction) -> Operation[Answer]:
         payment = yield from self._find(transaction)
