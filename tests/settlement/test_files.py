@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 import tomllib
 import unicodedata
@@ -11,8 +12,8 @@ from python_calamine import CalamineWorkbook
 from payments_worker.files.export import write_xlsx
 from payments_worker.store.settlement import runs
 from tests.settlement.helpers import row
+from tests.support.pages import ROOT, snippets
 
-ROOT = Path(__file__).parents[2]
 SAMPLES = Path(__file__).with_name("samples")
 
 
@@ -83,9 +84,25 @@ def test_a_type_column_keeps_a_successful_refund_from_reading_as_a_charge(desk):
     assert (desk.world.state("a"), desk.world.state("b")) == ("REVERSED", "TIMEOUT")
 
 
+def test_the_file_in_the_docs_settles_its_transactions(desk):
+    desk.given("order-1")
+    desk.given("order-2", amount_minor=15000, currency="KRW")
+    header, *rows = snippets("reconciliation.md", "csv")[0].splitlines()
+
+    assert desk.reconcile(*rows, header=header)["exceptions"] == []
+    assert (desk.world.state("order-1"), desk.world.state("order-2")) == ("SUCCESS", "REVERSED")
+
+
+def test_the_result_in_the_docs_is_that_of_the_sample(desk):
+    given_samples(desk)
+
+    printed = desk.invoke(SAMPLES / "march.csv", "--json").stdout.splitlines()[-1]
+
+    assert json.loads(printed) == json.loads(snippets("reconciliation.md", "json")[0])
+
+
 def test_the_mapping_in_the_docs_reads_its_file(make_desk):
-    page = (ROOT / "docs" / "reconciliation.md").read_text("utf-8")
-    mapping = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.S)[1])["providers"]["van_a"]
+    mapping = tomllib.loads(snippets("reconciliation.md", "toml")[0])["providers"]["van_a"]
     desk = make_desk(**mapping)
     desk.given("0071", amount_minor=15000, currency="KRW")
     desk.given("0072", amount_minor=9000, currency="KRW")

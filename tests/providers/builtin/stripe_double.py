@@ -5,6 +5,8 @@ import time
 from itertools import count
 from urllib.parse import parse_qsl
 
+from payments_worker.domain.model import Kind
+from payments_worker.providers.double import example_transaction
 from payments_worker.transport.messages import Reply
 from tests.providers.builtin.support import Provider, configured, parts, reply
 
@@ -13,6 +15,15 @@ SECRET = "whsec_double"
 # Stripe's units for one ISO minor unit.
 SCALE = {"ISK": 100, "UGX": 100}
 FILTERS = {"customer", "payment_intent", "charge"}
+
+CHARGE = example_transaction("p_1:1")
+REFUND = example_transaction("r_1", kind=Kind.REFUND, amount_minor=1000, original_transaction_id=CHARGE.id)
+PAYOUT = example_transaction("t_1", kind=Kind.TRANSFER)
+
+
+def others(stripe, number, **form):
+    for each in range(number):
+        stripe.approve(example_transaction(f"other-{each}"), **form)
 
 
 def error(status, **fields):

@@ -1,0 +1,92 @@
+from datetime import UTC, datetime
+
+import pytest
+from msgspec.structs import replace
+
+from payments_worker.domain.evidence import Status
+from payments_worker.domain.model import DeclineClass, Progress
+from payments_worker.providers.double import drive
+from tests.providers.builtin.stripe_double import CHARGE, REFUND, StripeDouble, error
+
+
+def test_a_hold_is_reported_as_not_captured_and_is_cancelled(stripe):
+    stripe.approve(CHARGE, capture_method="manual")
+
+    assert stripe.inquire(CHARGE).captured is False
+    assert stripe.reverse(CHARGE).status is Status.REVERSED
+    assert stripe.inquire(CHARGE).status is Status.REVERSED
+    assert (stripe.paid_minor(CHARGE), stripe.objects["refunds"]) == (0, [])
+
+
+def test_a_hold_captured_under_our_cancel_is_refunded(stripe):
+    intent = stripe.approve(CHARGE, capture_method="manual")
+
+    def capture_first(request):
+        if request.url.endswith("/cancel"):
+            intent["status"] = "succeeded"
+        return stripe.handle(request)
+
+    assert drive(stripe.adapter.reverse(CHARGE), capture_first).status is Status.REVERSED
+    assert stripe.paid_minor(CHARGE) == 0
+
+
+def test_an_intent_that_someone_cancelled_invites_no_other_attempt(stripe):
+    stripe.approve(CHARGE, confirm=None)["status"] = "canceled"
+
+    assert stripe.inquire(CHARGE).decline_class is DeclineClass.CUSTOMER_ACTION
+
+
+def test_a_pending_refund_is_not_a_reversal_yet(stripe):
+    stripe.approve(CHARGE)
+    stripe.refund_status = "pending"
+
+    assert [stripe.reverse(CHARGE).status for _ in range(2)] == [Status.PROCESSING] * 2
+    assert stripe.inquire(CHARGE).status is Status.SUCCESS
+    [refund] = stripe.objects["refunds"]
+    refund["status"] = "succeeded"
+    assert stripe.inquire(CHARGE).status is Status.REVERSED
+
+
+def test_a_reversal_waits_for_the_gateways_own_pending_refund(stripe):
+    intent = stripe.approve(CHARGE)
+    stripe.original(REFUND, "refunds", payment_intent=intent["id"])["status"] = "pending"
+
+    assert stripe.reverse(CHARGE).status is Status.PROCESSING
+    assert stripe.paid_minor(CHARGE) == 1000
+
+
+def test_a_stored_500_does_not_block_the_next_try_at_a_reversal(stripe):
+    stripe.approve(CHARGE)
+    stripe.faults.append(error(500, type="api_error"))
+
+    tries = [stripe.reverse(replace(CHARGE, progress=Progress(reversals_sent=n))).status for n in (1, 2, 3)]
+
+    assert tries == [Status.NO_ANSWER, Status.REVERSED, Status.REVERSED]
+    assert len(stripe.objects["refunds"]) == 1
+
+
+def test_a_disputed_charge_is_not_reversible(stripe):
+    stripe.approve(CHARGE)
+    stripe.faults.append(error(400, code="charge_disputed"))
+
+    assert stripe.reverse(CHARGE).status is Status.NOT_REVERSIBLE
+
+
+@pytest.mark.parametrize(("version", "released"), [("2024-06-20", 3000), ("2025-03-31.basil", 0)])
+def test_the_uncaptured_part_of_a_charge_is_no_refund_of_it(version, released):
+    stripe = StripeDouble(api_version=version)
+    intent = stripe.approve(CHARGE)
+    stripe.charges[intent["latest_charge"]]["amount_captured"] = 1990
+    today = datetime.fromtimestamp(stripe.now, UTC).date()
+
+    def refund(amount):
+        stripe.create_refunds({"payment_intent": intent["id"], "amount": amount})
+
+    if released:
+        refund(released)
+    assert stripe.inquire(CHARGE).status is Status.SUCCESS
+    assert [row.status for row in stripe.settlement(today)] == [Status.SUCCESS]
+
+    refund(1990)
+    assert stripe.inquire(CHARGE).status is Status.REVERSED
+    assert [row.status for row in stripe.settlement(today)] == [Status.REVERSED, Status.SUCCESS]
