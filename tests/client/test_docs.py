@@ -1,7 +1,7 @@
-import re
-from pathlib import Path
+from datetime import UTC, datetime
 
-PAGE = Path(__file__).parents[2] / "docs" / "client.md"
+from payments_worker.transport.webhooks import signed_headers
+from tests.support.pages import snippets
 
 
 def test_the_pages_snippets_run(api, serve, monkeypatch):
@@ -9,7 +9,7 @@ def test_the_pages_snippets_run(api, serve, monkeypatch):
     monkeypatch.setenv("PAYMENTS_WORKER_TOKEN", "gateway-token")
     monkeypatch.setenv("EVENTS_SECRET", "whsec_a2V5")
     page = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.S)), page)
+    exec("\n".join(snippets("client.md", "python")), page)
     provider = serve((200, {"status": "SUCCESS"}), "reset")
 
     assert [page["charge"](provider.url, {}) for _ in range(2)] == ["SUCCESS", "TIMEOUT"]
@@ -19,4 +19,8 @@ def test_the_pages_snippets_run(api, serve, monkeypatch):
     api.script[:] = [(200, {"events": events, "next": "1"}) for events in ([{"id": "e1"}], [])]
     assert page["receive"](b"{}", {}, applied.append) == 401
     assert page["catch_up"](None, applied.append) == "1"
-    assert applied == [{"id": "e1"}]
+    body = b'{"id": "e2"}'
+    headers = signed_headers(["whsec_a2V5"], "e2", datetime.now(UTC), body)
+    assert page["receive"](body, headers, applied.append) == 204
+    assert applied == [{"id": "e1"}, {"id": "e2"}]
+    assert 0 <= page["countdown"] <= 300

@@ -74,6 +74,14 @@ def test_every_lost_answer_is_reported_with_its_type(client, api, serve, fault, 
     assert [(seen.path, seen.body) for seen in api.seen] == [("/v1/timeouts", error.report)]
 
 
+def test_a_report_that_was_kept_can_be_sent_later(client, api, serve):
+    kept = unknown(Client(serve((503, {})).url, "gateway-token"), lambda call: call.unknown("busy")).report
+
+    client.report_timeout(**kept)
+
+    assert [seen.body for seen in api.seen] == [kept]
+
+
 def test_the_report_has_the_fields_and_the_time_of_sending(client, api, serve):
     url, before = serve("silence").url, datetime.now(UTC)
 

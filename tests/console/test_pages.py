@@ -68,6 +68,21 @@ def test_any_reference_leads_to_its_payment(world, operator):
     assert "No transaction matches" in text_of(operator.get("/search", q="t"))
 
 
+def test_a_time_filter_takes_an_instant_or_an_age(world, operator):
+    leave_unknown(world, ["old"])
+    let_pass(world, minutes=180)
+    leave_unknown(world, ["new"])
+
+    for since in ("2h", f"{world.clock.time:%Y-%m-%d %H:%M}"):
+        assert listed(operator.get("/search", since=since)) == ["new"]
+
+
+def test_the_link_to_flower_can_be_set(make_world):
+    visitor = Visitor(make_world(flower={"url": "https://flower.example"})).signed_in(config.VIEWER)
+
+    assert 'href="https://flower.example' in visitor.get("/").text
+
+
 def test_paging_keeps_the_filters_and_shows_each_row_once(world, operator, tmp_path):
     ids = [f"a+{each:03}" for each in range(120)]
     leave_unknown(world, ids)
