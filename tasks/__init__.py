@@ -1,15 +1,5 @@
 """Thin Celery entry points. Importing this package registers the tasks and the beat schedule."""
 
-from . import drains, health, intake, maintenance, operators, process, retention, settlement, source
+from . import drains, health, intake, maintenance, operators, process
 
-__all__ = [
-    "drains",
-    "health",
-    "intake",
-    "maintenance",
-    "operators",
-    "process",
-    "retention",
-    "settlement",
-    "source",
-]
+__all__ = ["drains", "health", "intake", "maintenance", "operators", "process"]

@@ -1,6 +1,7 @@
 """What every task has in common."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from functools import wraps
 from typing import Any
 
@@ -51,5 +52,5 @@ def housekeeping(function: Function) -> Any:
     return wakeup(function, send_events=False)
 
 
-def every(seconds: float, task: Any) -> None:
-    app.conf.beat_schedule[task.name] = {"task": task.name, "schedule": seconds}
+def every(interval: timedelta, task: Any) -> None:
+    app.conf.beat_schedule[task.name] = {"task": task.name, "schedule": interval}

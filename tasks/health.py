@@ -17,7 +17,7 @@ def watch() -> dict[str, int]:
     return watching.watch(core)
 
 
-every(sweep_every(core).total_seconds(), watch)
+every(sweep_every(core), watch)
 
 
 @signals.worker_ready.connect

@@ -18,15 +18,14 @@ _reports = Batcher(partial(report_timeouts, core))
 
 @request
 def report_timeout(**fields: object) -> dict[str, object]:
-    for name in ("request", "alternate_requests"):
-        if fields.get(name) is not None:
-            raise _refused(fields.get("transaction_id"), f"{name}: Flower would show it; report over HTTP")
+    # The sender does not wait for our answer, so refusing the whole report would lose its timeout.
+    dropped = [name for name in ("request", "alternate_requests") if fields.pop(name, None) is not None]
     receipt = _reports.submit(fields).result()
     if receipt.verdict not in (Verdict.ACCEPTED, Verdict.REPEATED):
-        raise _refused(receipt.transaction_id, receipt.detail)
+        log.error("report.refused", transaction_id=receipt.transaction_id, detail=receipt.detail)
+        raise BadInput(receipt.detail)
+    if dropped:
+        cause = f"{', '.join(dropped)}: Flower shows a task's arguments, so send these over HTTP"
+        log.error("request.dropped", transaction_id=receipt.transaction_id, cause=cause)
+        raise BadInput(f"{cause}. The rest of the report is recorded")
     return {"transaction_id": receipt.transaction_id, "report": receipt.verdict.value}
-
-
-def _refused(transaction_id: object, detail: str | None) -> BadInput:
-    log.error("report.refused", transaction_id=transaction_id, detail=detail)
-    return BadInput(detail)

@@ -1,8 +1,13 @@
 """Beat's tasks."""
 
+from datetime import timedelta
+
 from payments_worker.domain.model import Queue
 from payments_worker.runtime.wakeups import Wakeup
+from payments_worker.services.backlog import source
 from payments_worker.services.inbound import evidence
+from payments_worker.services.settlement import pull
+from payments_worker.services.work import retention
 from payments_worker.services.work import sweep as sweeping
 
 from .base import every, housekeeping
@@ -20,4 +25,23 @@ def apply_inbox() -> int:
     return evidence.apply_waiting(core)
 
 
-every(sweeping.sweep_every(core).total_seconds(), sweep)
+@housekeeping
+def poll_source() -> dict[str, int]:
+    return source.poll(core, core.settings.source) if core.settings.source else {}
+
+
+@housekeeping
+def pull_settlements() -> dict[str, list[str]]:
+    return pull.pull_due(core)
+
+
+@housekeeping
+def prune() -> dict[str, int]:
+    return retention.prune(core)
+
+
+every(sweeping.sweep_every(core), sweep)
+every(timedelta(minutes=5), pull_settlements)
+every(retention.EVERY, prune)
+if core.settings.source:
+    every(core.settings.source.every, poll_source)

@@ -7,8 +7,9 @@ from .evidence import Evidence
 from .model import Source, Transaction
 from .policy import timeout_factor
 
-# Time to write a call's answer before another worker takes over.
-WRITE_MARGIN = timedelta(seconds=5)
+# Time to write a call's answer before another worker takes over. With the second to which a wake-up is
+# rounded, it is less than the default sweep, so a dead worker's calls resume within a deadline and a sweep.
+WRITE_MARGIN = timedelta(seconds=3)
 
 
 def commit_intent(decision: Decision, transaction: Transaction, call: Source) -> None:

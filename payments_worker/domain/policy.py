@@ -76,7 +76,6 @@ class Policy:
     retired: ProviderPolicy
     attempt_budget: int
     renewal_delays: tuple[timedelta, ...]
-    renewal_spread: timedelta
     method_limit_per_day: int
     method_limit_per_30_days: int
 

@@ -17,8 +17,7 @@ def after_failure(decision: Decision, failed: Transaction) -> None:
         return
     if len(transactions) > len(delays) or not is_safely_closed(decision, failed):
         return
-    spread = int(decision.policy.renewal_spread.total_seconds())
-    delay = timedelta(seconds=merchant_delay_seconds(failed.merchant_id, spread) if failed.merchant_id else 0)
+    delay = timedelta(seconds=merchant_delay_seconds(failed.merchant_id) if failed.merchant_id else 0)
     renew_at = (failed.progress.retry_not_before or decision.now + delays[len(transactions) - 1]) + delay
     failed.progress.renew_at = renew_at
     decision.note(failed, Action.PLANNED, f"renewal at {renew_at:%Y-%m-%dT%H:%M:%SZ}")

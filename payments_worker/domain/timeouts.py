@@ -13,6 +13,7 @@ from .monitoring.measures import Measure, Readings, percentile
 
 # How much longer than its neighbour a link of the chain is kept.
 _STEP = timedelta(seconds=1)
+_P99_FACTOR = 1.5
 _TURN_UPS_MIN = 20
 _BATCH_COUNT_MAX = 1_000_000
 
@@ -77,9 +78,9 @@ def peak_factor(peaks: Iterable[Peak], local_time: time) -> float:
     return max((peak.factor for peak in peaks if peak.covers(local_time)), default=1)
 
 
-def adapt(planned: timedelta, p99_seconds: float | None, margin: float, factor_max: float) -> timedelta:
+def adapt(planned: timedelta, p99_seconds: float | None, factor_max: float) -> timedelta:
     """Measurements only lengthen a wait: one cut short would make timeouts out of slow successes."""
-    measured = timedelta(seconds=round((p99_seconds or 0) * (1 + margin), 1))
+    measured = timedelta(seconds=round((p99_seconds or 0) * _P99_FACTOR, 1))
     return max(planned, min(measured, planned * factor_max))
 
 

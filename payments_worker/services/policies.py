@@ -28,7 +28,6 @@ class Policies:
             retired=_provider_policy(Adapter(retired)),
             attempt_budget=settings.attempts.budget,
             renewal_delays=settings.renewals.delays,
-            renewal_spread=settings.renewals.spread,
             method_limit_per_day=settings.renewals.method_limit_per_day,
             method_limit_per_30_days=settings.renewals.method_limit_per_30_days,
         )
@@ -79,7 +78,7 @@ def _read_timeout(
     timeouts = settings.timeouts
     peaks = [Peak(each.start, each.end, each.factor) for each in timeouts.peaks]
     planned = settings.read_timeout * peak_factor(peaks, now.astimezone(settings.timezone).time())
-    adapted = adapt(planned, p99_seconds, timeouts.p99_margin, timeouts.measured_factor_max)
+    adapted = adapt(planned, p99_seconds, timeouts.measured_factor_max)
     return chain.bound(adapted, settings.connect_timeout)
 
 

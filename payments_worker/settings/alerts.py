@@ -6,8 +6,18 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from ..domain.monitoring.alerts import Rule, Team
-from .health import Window
-from .values import PositiveDuration, Secrets, Section, reveal
+from .values import Duration, PositiveDuration, Secrets, Section, reveal
+
+_WINDOW_MAX = timedelta(hours=3)
+
+
+def _is_kept(window: timedelta) -> timedelta:
+    if not timedelta(seconds=1) <= window <= _WINDOW_MAX:
+        raise ValueError('must be from "1s" to "3h"')
+    return window
+
+
+Window = Annotated[Duration, AfterValidator(_is_kept)]
 
 
 def _are_apprise_urls(urls: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
@@ -68,7 +78,6 @@ class Alerts(Section):
     teams: Teams = Teams()
     # Absent: six sweeps, and at least ten seconds.
     silent_after: PositiveDuration | None = None
-    retry_for: PositiveDuration = timedelta(days=1)
 
     connection_timeouts: CountRule
     read_timeouts: CountRule

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     Field,
     SecretStr,
     StringConstraints,
@@ -31,7 +30,7 @@ from .health import BreakerSettings, Health, TimeoutChain
 from .retention import Retention
 from .schedule import Attempts, Renewals, Schedule
 from .source import SourceSettings
-from .values import ConfigurationError, PositiveDuration, Secrets
+from .values import ConfigurationError, DatabaseUrl, PositiveDuration, RedisUrl, Secrets
 
 CONFIG_VARIABLE = "PAYMENTS_WORKER_CONFIG"
 DEFAULT_CONFIG = Path("payments-worker.toml")
@@ -40,17 +39,6 @@ DEFAULT_CONFIG = Path("payments-worker.toml")
 _PLATFORM_VARIABLES = ("DATABASE_URL", "REDIS_URL", "BROKER_URL", "PORT")
 
 
-def _scheme(*schemes: str) -> AfterValidator:
-    def check(url: SecretStr) -> SecretStr:
-        if url.get_secret_value().partition("://")[0] not in schemes:
-            raise ValueError(f"write an address that starts with {schemes[0]}://")
-        return url
-
-    return AfterValidator(check)
-
-
-DatabaseUrl = Annotated[SecretStr, _scheme("postgresql", "postgres", "postgresql+psycopg2")]
-RedisUrl = Annotated[SecretStr, _scheme("redis", "rediss")]
 ProviderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 
 

@@ -26,7 +26,6 @@ class Attempts(Section):
 
 class Renewals(Section):
     delays: Delays = durations("1d", "3d", "7d")
-    spread: Duration = timedelta(seconds=300)
     # The lowest of the card schemes' limits: Mastercard's for a day, and Visa's older one for 30 days.
     method_limit_per_day: int = Field(10, ge=1)
     method_limit_per_30_days: int = Field(15, ge=1)

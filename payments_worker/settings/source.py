@@ -4,17 +4,11 @@ from datetime import timedelta
 from typing import Annotated
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field
 
-from .values import Duration, PositiveDuration, Section
+from .values import DatabaseUrl, Duration, PositiveDuration, Section
 
 BACKLOG_RATE = 50.0
-
-
-def _postgresql(url: SecretStr) -> SecretStr:
-    if not url.get_secret_value().startswith(("postgresql://", "postgres://", "postgresql+psycopg2://")):
-        raise ValueError("write an address that starts with postgresql://")
-    return url
 
 
 def _one_select(query: str) -> str:
@@ -24,7 +18,7 @@ def _one_select(query: str) -> str:
 
 
 class SourceSettings(Section):
-    url: Annotated[SecretStr, AfterValidator(_postgresql)]
+    url: DatabaseUrl
     query: Annotated[str, AfterValidator(_one_select)]
     every: PositiveDuration = timedelta(seconds=30)
     timeout: PositiveDuration = timedelta(seconds=20)

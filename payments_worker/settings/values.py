@@ -66,6 +66,15 @@ def _web_address(value: str) -> str:
     return value
 
 
+def _scheme(*schemes: str) -> AfterValidator:
+    def check(url: SecretStr) -> SecretStr:
+        if url.get_secret_value().partition("://")[0] not in schemes:
+            raise ValueError(f"write an address that starts with {schemes[0]}://")
+        return url
+
+    return AfterValidator(check)
+
+
 Listed = BeforeValidator(_listed)
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_above_zero)]
@@ -73,6 +82,8 @@ Secret = Annotated[SecretStr, Field(min_length=1)]
 # Newest first: the first is used, and all are accepted.
 Secrets = Annotated[tuple[Secret, ...], Listed]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
+DatabaseUrl = Annotated[SecretStr, _scheme("postgresql", "postgres", "postgresql+psycopg2")]
+RedisUrl = Annotated[SecretStr, _scheme("redis", "rediss")]
 
 
 def reveal(secrets: tuple[SecretStr, ...]) -> list[str]:

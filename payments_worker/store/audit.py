@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from ..domain.decision import Action
 from .database import Database
-from .modes import RECORD_OPERATOR_ACTION
 from .search import SCAN_SECONDS
 
+RECORD = """INSERT INTO payments_worker.operator_actions (at, actor, action, subject, reason)
+    VALUES (:now, :actor, :action, :subject, :reason)"""
 _SINCE = "(CAST(:since AS timestamptz) IS NULL OR at >= :since)"
 
 # The history has no index for this: it is asked during a roll-out, and would cost every decision.
@@ -60,9 +61,7 @@ class Observations(Struct):
 def record(
     database: Database, now: datetime, actor: str, action: str, subject: str, reason: str | None
 ) -> None:
-    database.run(
-        RECORD_OPERATOR_ACTION, now=now, actor=actor, action=action, subject=subject, reason=reason or ""
-    )
+    database.run(RECORD, now=now, actor=actor, action=action, subject=subject, reason=reason or "")
 
 
 def actions(

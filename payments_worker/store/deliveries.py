@@ -9,6 +9,7 @@ from ..domain.cases import NewCase
 from . import cases
 from .database import BY_INDEX, Database, to_json
 from .events import StoredEvent, decode_events
+from .work import LEASES_LOOKED_AT
 
 # A payment with more waiting than this sends the rest on its next turn.
 _EVENTS_PER_TURN = 20
@@ -111,3 +112,17 @@ def first_due(database: Database, now: datetime) -> datetime | None:
         now=now,
     )
     return due_at
+
+
+def lease_ends(database: Database, now: datetime, until: datetime) -> list[datetime]:
+    """As for the work table."""
+    rows = database.run(
+        f"""{BY_INDEX} SELECT max(leased_until) FROM (
+            SELECT leased_until FROM payments_worker.deliveries WHERE due_at <= :now
+            ORDER BY due_at LIMIT {LEASES_LOOKED_AT}) overdue
+        WHERE leased_until > :now AND leased_until <= :until
+        GROUP BY ceil(extract(epoch FROM leased_until))""",
+        now=now,
+        until=until,
+    )
+    return [at for (at,) in rows]

@@ -4,6 +4,8 @@ from datetime import datetime, timedelta
 
 from .database import Database
 
+SWEEP = "sweep"
+
 
 def take_turn(database: Database, name: str, now: datetime, unless_within: timedelta) -> bool:
     """Record a run, unless one has just begun. So two beats, or a pile of late ticks, act as one."""

@@ -3,10 +3,8 @@
 from datetime import datetime
 
 from ..domain.policy import Mode
+from . import audit
 from .database import Database
-
-RECORD_OPERATOR_ACTION = """INSERT INTO payments_worker.operator_actions (at, actor, action, subject, reason)
-    VALUES (:now, :actor, :action, :subject, :reason)"""
 
 
 def switch(
@@ -18,7 +16,7 @@ def switch(
         INSERT INTO payments_worker.provider_modes
         SELECT :subject, :mode WHERE CAST(:mode AS text) IS NOT NULL
         ON CONFLICT (provider) DO UPDATE SET mode = excluded.mode;
-        {RECORD_OPERATOR_ACTION}""",
+        {audit.RECORD}""",
         subject=provider,
         mode=mode,
         action=f"mode {mode or 'configured'}",

@@ -37,6 +37,9 @@ _CLAIM_AMONG = _CLAIM_LATEST.replace(
     "provider = :provider", "transaction_id = ANY(CAST(:among AS text[])) AND provider || '' = :provider", 1
 )
 
+# No index covers leases, so that a claim touches none. They are found among the longest overdue rows.
+LEASES_LOOKED_AT = 5000
+
 _decode_owners = msgspec.json.Decoder(dict[str, str]).decode
 
 
@@ -101,6 +104,26 @@ def first_due(database: Database, lanes: Collection[Lane], now: datetime) -> dic
         now=now,
     )
     return {Lane(Queue(queue), provider): due_at for queue, provider, due_at in rows}
+
+
+def lease_ends(
+    database: Database, lanes: Collection[Lane], now: datetime, until: datetime
+) -> list[tuple[Lane, datetime]]:
+    """The seconds, up to `until`, by which leases run out that nobody has given back."""
+    rows = database.run(
+        f"""{BY_INDEX}
+        SELECT lane.queue, lane.provider, max(leased_until)
+        FROM json_to_recordset(:lanes) AS lane(queue text, provider text), LATERAL (
+            SELECT leased_until FROM payments_worker.work
+            WHERE provider = lane.provider AND queue = lane.queue AND due_at <= :now
+            ORDER BY due_at LIMIT {LEASES_LOOKED_AT}) overdue
+        WHERE leased_until > :now AND leased_until <= :until
+        GROUP BY 1, 2, ceil(extract(epoch FROM leased_until))""",
+        lanes=to_json([lane._asdict() for lane in lanes]),
+        now=now,
+        until=until,
+    )
+    return [(Lane(Queue(queue), provider), at) for queue, provider, at in rows]
 
 
 def to_review(database: Database, most: int, now: datetime) -> list[str]:

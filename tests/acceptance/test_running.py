@@ -167,6 +167,18 @@ def test_a_gateway_reports_from_its_own_celery_app(system, providers):
     system.wait_for_state("by-task", "SUCCESS", PATIENCE)
 
 
+def test_a_task_that_carries_a_request_loses_the_request_and_not_the_timeout(system, providers):
+    providers["van_a"].seed("with-request", 4990, "EUR")
+    fields = system.fields("with-request", timeout_type="connection", request={"card": "tok_4242"})
+
+    with Celery("gateway", broker=system.redis_url, set_as_current=False) as app:
+        app.send_task("payments_worker.report_timeout", kwargs=fields, queue="payments.intake")
+
+    system.wait_for_state("with-request", "SUCCESS", PATIENCE)
+    logs = system.log("worker") + system.log("worker-2")
+    assert ('"request.dropped"' in logs, "tok_4242" in logs) == (True, False)
+
+
 @pytest.mark.parametrize("way", ["celery", "flower"])
 def test_an_operator_redrives_by_task_call(system, providers, way):
     patient, transaction_id = providers["patient"], f"stuck-{way}"

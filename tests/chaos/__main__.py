@@ -25,8 +25,10 @@ CALM_SECONDS = 2
 @click.option("--fault", "names", multiple=True, type=click.Choice(list(FAULTS)), help="[default: all]")
 @click.option("--rate", type=click.IntRange(1, 200), default=10, show_default=True, help="Charges a second.")
 @click.option("--seed", default=1, show_default=True, help="Picks each charge's trouble.")
-def main(names, rate, seed):
+@click.option("--upgrade-from", "revision", help="The commit that the run starts on. [default: the checkout]")
+def main(names, rate, seed, revision):
     """Inject faults one after another under load, then judge the records by the providers' ledgers."""
+    names = dict.fromkeys([*(["upgrade"] if revision else []), *(names or FAULTS)])
     logs = Path(tempfile.mkdtemp(prefix="payments-worker-chaos-"))
     os.environ["no_proxy"] = "127.0.0.1"
     # The hook logs each report that a fault kept from being acknowledged.
@@ -34,17 +36,20 @@ def main(names, rate, seed):
     click.echo(f"Logs are in {logs}")
     click.echo(
         f"Limit: one call deadline ({checks.CALL_DEADLINE_SECONDS} s, doubled for compensations and focused "
-        f"transactions), one sweep ({SWEEP_SECONDS} s) "
-        f"and a lease's write margin ({checks.WRITE_MARGIN.seconds} s)."
+        f"transactions) and one sweep ({SWEEP_SECONDS} s)."
     )
-    with until_interrupted(), running_cluster(logs) as cluster, Client(cluster.url, config.GATEWAY) as client:
+    with (
+        until_interrupted(),
+        running_cluster(logs, revision) as cluster,
+        Client(cluster.url, config.GATEWAY) as client,
+    ):
         gateway = Gateway(
             client, {name: each.url for name, each in cluster.providers.items()}, cluster.endpoint
         )
         with load(gateway, cluster.providers["van_a"], rate, seed):
             time.sleep(WARM_UP_SECONDS)
             click.echo(f"\n{'fault':20}{'resumed':>9}{'limit':>7}")
-            late = [name for name in names or FAULTS if not resumes_in_time(cluster, name)]
+            late = [name for name in names if not resumes_in_time(cluster, name)]
         results, problems = checks.judge(cluster, gateway)
         summarise(cluster, gateway, results)
     if problems := problems + [f"work was slow to resume after {name}" for name in late]:
@@ -73,4 +78,5 @@ def summarise(cluster, gateway, results):
     )
 
 
-main()
+if __name__ == "__main__":
+    main()

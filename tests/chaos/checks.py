@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from payments_worker.demo.audit import audit
 from payments_worker.demo.results import gather
-from payments_worker.domain.intents import WRITE_MARGIN
 from tests.support.waiting import wait_for
 
 from .cluster import CONNECT_SECONDS, READ_SECONDS, SWEEP_SECONDS
@@ -60,7 +59,7 @@ def time_to_resume(cluster):
 
 
 def _limit(doubled):
-    return CALL_DEADLINE_SECONDS * (2 if doubled else 1) + SWEEP_SECONDS + WRITE_MARGIN.total_seconds()
+    return CALL_DEADLINE_SECONDS * (2 if doubled else 1) + SWEEP_SECONDS
 
 
 def judge(cluster, gateway):

@@ -1,6 +1,7 @@
 """The parts that `up` runs, with nothing to restart them, on servers of their own."""
 
 import signal
+import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,11 +11,12 @@ from payments_worker.launcher import parts
 from payments_worker.launcher.embedded import Postgres, Redis, scratch_directory
 from payments_worker.sandbox import SandboxServer
 from tests.support import config
+from tests.support.pages import ROOT
 from tests.support.servers import execute
 from tests.support.system import System
 from tests.support.waiting import wait_for
 
-CONNECT_SECONDS, READ_SECONDS, SWEEP_SECONDS = 1, 2, 1
+CONNECT_SECONDS, READ_SECONDS, SWEEP_SECONDS = 1, 2, 5
 PARTS = parts.commands(inquiry_workers=2, flower=False)
 WORKERS = [name for name, command in PARTS.items() if "worker" in command]
 
@@ -75,6 +77,20 @@ class Cluster(System):
         for name in names:
             self.processes[name].send_signal(how)
 
+    def use_release(self, revision):
+        """Processes that start from now on run that commit's code; with None, the checkout's."""
+        self.environment.pop("PYTHONPATH", None)
+        if revision:
+            tree = self.directory / "release"
+            tree.mkdir()
+            archive = subprocess.check_output(
+                ["git", "archive", revision, "payments_worker", "tasks"], cwd=ROOT
+            )
+            subprocess.run(["tar", "-x"], input=archive, cwd=tree, check=True)
+            (tree / "tasks").rename(tree / "payments_worker_tasks")
+            self.environment["PYTHONPATH"] = str(tree)
+        self.run("payments-worker", "migrate", check=True)
+
     def sql(self, statement):
         return execute(self.database_url, statement)
 
@@ -83,7 +99,7 @@ class Cluster(System):
 
 
 @contextmanager
-def running_cluster(logs):
+def running_cluster(logs, revision=None):
     with ExitStack() as stack:
         directory = stack.enter_context(scratch_directory())
         servers = stack.enter_context(Postgres(directory)), stack.enter_context(Redis(directory))
@@ -92,7 +108,7 @@ def running_cluster(logs):
         }
         endpoint = stack.enter_context(EventEndpoint(config.EVENTS_SECRET))
         cluster = Cluster(logs, *servers, providers, endpoint)
-        cluster.configure(
+        cluster.write_configuration(
             schedule=_SCHEDULE,
             events={"url": endpoint.url, "secret": config.EVENTS_SECRET, "retry_delays": ["1s"], **_TIMEOUTS},
             providers={
@@ -104,5 +120,6 @@ def running_cluster(logs):
             url = f"{cluster.url}/v1/callbacks/{name}"
             provider.configure(callback_url=url, callback_secret=config.CALLBACK_SECRET)
         stack.callback(lambda: cluster.stop(*cluster.processes, how=signal.SIGKILL))
+        cluster.use_release(revision)
         cluster.start(*PARTS)
         yield cluster

@@ -49,6 +49,16 @@ def _refusals(cluster):
 
 
 @fault
+def upgrade(cluster):
+    """First, so that the other faults meet the checkout's code."""
+    cluster.use_release(None)
+    for name in PARTS:
+        cluster.stop(name)
+        cluster.start(name)
+    yield "`migrate`, then one process at a time"
+
+
+@fault
 def kill_one_worker(cluster):
     cluster.stop("inquiry-1", how=signal.SIGKILL)
     yield "the other takes over"
@@ -168,12 +178,3 @@ def clock_ahead(cluster):
 @fault
 def clock_behind(cluster):
     yield from _skewed(cluster, -3600)
-
-
-@fault
-def rolling_restart(cluster):
-    cluster.run("payments-worker", "migrate", check=True)
-    for name in PARTS:
-        cluster.stop(name)
-        cluster.start(name)
-    yield "after `migrate`"

@@ -86,10 +86,9 @@ def test_a_crowd_of_sick_transactions_does_not_hold_up_a_new_one(watched):
     assert watched.state("well0") == "SUCCESS"
 
 
-def test_it_lets_go_in_the_end_even_with_beat_dead(make_watched):
-    watched = make_watched(breaker={"open_at_most": "40s"})
+def test_it_lets_go_in_the_end_even_with_beat_dead(watched):
     names = outage(watched)
-    watched.clock.time += timedelta(seconds=55)
+    watched.clock.time += timedelta(minutes=5, seconds=15)
     watched.run(seconds=0)
 
     assert {spent(watched, name) for name in names[::10]} == {2}

@@ -7,7 +7,9 @@ import redis_lock
 
 from payments_worker.domain.evidence import Answer, Status
 from payments_worker.domain.model import TimeoutType
+from payments_worker.services.work import sweep
 from tests.rules.helpers import REQUEST, stored_request
+from tests.support import config
 
 
 def test_an_unrecorded_resend_is_an_emergency_even_though_the_original_succeeded(with_van_a):
@@ -149,3 +151,20 @@ def test_an_unrecorded_resend_is_an_emergency_as_soon_as_its_key_expires(with_va
     world.run(minutes=5)
 
     assert world.cases() == [("t", "send_unrecorded")]
+
+
+def test_the_sweep_wakes_a_worker_for_the_second_in_which_each_dead_workers_lease_ends(make_world):
+    world = make_world(events={"url": "http://gateway", "secret": config.EVENTS_SECRET})
+    for name in ("a", "b"):
+        world.report(name)
+        world.claim()
+        world.clock.time += timedelta(seconds=2)
+    world.clock.time += timedelta(seconds=8)
+    world.claim_pushes()
+    world.clock.time += timedelta(seconds=12)
+    world.core.waker.wakeups.clear()
+
+    sweep.sweep(world.core)
+
+    woken = {(each.queue, each.second - world.started_at.timestamp()) for each in world.core.waker.wakeups}
+    assert woken == {("payments.inquiry", 26), ("payments.inquiry", 28), ("payments.events", 28)}

@@ -4,6 +4,10 @@ from collections import defaultdict, namedtuple
 
 from payments_worker.store import payments
 
+OPEN = ("PENDING", "TIMEOUT", "PROCESSING")
+OURS = ("compensation", "renewal")
+SENDS = ("send", "resend")
+
 Line = namedtuple("Line", "transaction_id at action source state previous_state status reason")
 Event = namedtuple("Event", "transaction_id at sequence type state payment_state source code decline_class")
 Case = namedtuple("Case", "transaction_id reason is_open")

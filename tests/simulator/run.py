@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
+from inspect import getmembers, isfunction
 
 import redis
 import structlog
@@ -15,11 +16,18 @@ import structlog
 from payments_worker.launcher.embedded import Postgres, Redis, scratch_directory
 
 from ..support.servers import execute
+from . import clauses, invariants
 from .episode import Episode
-from .invariants import PROMISES
 from .record import read_records
 from .sorts import MIXES
 
+# Each public function of these is a check, and its name is the promise.
+PROMISES = {
+    name.replace("_", " "): check
+    for module in (invariants, clauses)
+    for name, check in getmembers(module, isfunction)
+    if check.__module__ == module.__name__ and not name.startswith("_")
+}
 # What is still stored, and could not be sent whatever happened next.
 _KEPT_TOO_LONG = """SELECT t.id FROM payments_worker.transactions t
     JOIN payments_worker.payments p ON p.id = t.payment_id

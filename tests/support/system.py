@@ -52,10 +52,14 @@ class System:
         self.http = requests.Session()
         self.http.trust_env = False
 
-    def configure(self, **settings):
-        """Writes the configuration, on a compressed schedule, and migrates."""
+    def write_configuration(self, **settings):
+        """On a compressed schedule."""
         base = {"schedule": FAST_SCHEDULE, "flower": {"port": self.flower_port}}
         (self.directory / "config.toml").write_text(tomli_w.dumps(config.merged(config.BASE, base, settings)))
+
+    def configure(self, **settings):
+        """Writes the configuration, and migrates."""
+        self.write_configuration(**settings)
         database = Database(self.database_url)
         migrations.migrate(database)
         database.close()

@@ -5,6 +5,9 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+# It opens on this part of the inquiries within the window.
+WINDOW, _FAILURE_RATE = timedelta(minutes=1), 0.8
+OPEN_AT_MOST = timedelta(minutes=5)
 # The ramp allows this many calls at once, and doubles the total ten times.
 _RAMP_FIRST_CALLS = 20
 _RAMP_DOUBLINGS = 10
@@ -41,6 +44,6 @@ def breaker_state(breaker: Breaker | None, now: datetime) -> BreakerState:
     return breaker.state(now) if breaker else BreakerState.CLOSED
 
 
-def should_open(failed: int, answered: int, transactions_min: int, failure_rate: float) -> bool:
+def should_open(failed: int, answered: int, transactions_min: int) -> bool:
     """`failed` counts distinct transactions, so no number of retries by a few can reach the minimum."""
-    return failed >= transactions_min and failed >= failure_rate * (failed + answered)
+    return failed >= transactions_min and failed >= _FAILURE_RATE * (failed + answered)

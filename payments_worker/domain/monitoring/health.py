@@ -9,6 +9,8 @@ from zoneinfo import ZoneInfo
 
 from .measures import FAILED, Measure, Readings
 
+WINDOW, RECENT, BASELINE = timedelta(minutes=30), timedelta(minutes=2), timedelta(days=7)
+_BASELINE_FACTOR = 3
 # A degraded provider keeps a trickle, or nothing could show that it is well again.
 HEALTH_MIN = 0.05
 _RECENT_FAILURES_MIN = 3
@@ -29,7 +31,6 @@ class Rate(NamedTuple):
 class Limits(NamedTuple):
     failures_min: int
     rate_min: float
-    baseline_factor: float
 
 
 class Trouble(NamedTuple):
@@ -48,7 +49,7 @@ def own_rate(readings: Readings) -> Rate:
 def judge(what: str, baseline: Rate, window: Rate, recent: Rate, limits: Limits) -> Trouble | None:
     """The window shows that the trouble is real, and its last moments that it is not over."""
     usual = baseline.value if baseline.calls else 0
-    limit = max(limits.rate_min, min(usual * limits.baseline_factor, (1 + usual) / 2))
+    limit = max(limits.rate_min, min(usual * _BASELINE_FACTOR, (1 + usual) / 2))
     if not window.calls or window.failed < limits.failures_min or window.value < limit:
         return None
     if recent.failed < min(_RECENT_FAILURES_MIN, limits.failures_min) or recent.value < limit:

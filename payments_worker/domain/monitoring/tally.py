@@ -4,14 +4,14 @@ from bisect import bisect_right
 from collections import defaultdict
 from datetime import datetime, timedelta
 
-from ..evidence import Answer, Evidence, Status
+from ..evidence import Answer, Evidence, NoAnswerCause, Status
 from ..model import NO_RECORD, NOT_SENT, OPEN_STATES, Origin, Source, State, Transaction
 from .measures import ANSWERED, BOUNDS_SECONDS, CREDENTIAL, FAILED, SUM, Count, Measure
 
 ASKED_MAX = 21
 # An imported timeout older than this says nothing about how its provider is doing now.
 _NEWS_FOR = timedelta(minutes=10)
-_RATE_LIMITED, _OUR_REQUEST = "rate_limited", "our_request"
+_NOT_SICKNESS = (NoAnswerCause.RATE_LIMITED, NoAnswerCause.OUR_REQUEST)
 
 
 class Tally:
@@ -109,7 +109,7 @@ class Tally:
             return
         if cause is None:
             self._counts[provider, Measure.INQUIRIES, ANSWERED] += 1
-        elif not progress.unanswered and cause not in (_RATE_LIMITED, _OUR_REQUEST):
+        elif not progress.unanswered and cause not in _NOT_SICKNESS:
             self._counts[provider, Measure.INQUIRIES, FAILED] += 1
         if evidence.began_at and progress.inquire_at and progress.inquire_at <= evidence.began_at:
             late = evidence.began_at - progress.inquire_at
@@ -127,13 +127,6 @@ def _turned_up(before: Transaction, after: Transaction) -> bool:
 
 
 def _cause(answer: Answer) -> str:
-    reason = answer.reason or ""
     if answer.credential_refused:
         return CREDENTIAL
-    if answer.timeout_type:
-        return answer.timeout_type
-    if reason.startswith("HTTP 429"):
-        return _RATE_LIMITED
-    if reason.startswith("HTTP 5"):
-        return "server_error"
-    return _OUR_REQUEST if reason.startswith("could not build") else "unusable_reply"
+    return answer.timeout_type or answer.cause or NoAnswerCause.UNUSABLE_REPLY

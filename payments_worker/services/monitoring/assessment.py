@@ -4,9 +4,12 @@ from datetime import datetime, timedelta
 
 import structlog
 
-from ...domain.monitoring.breaker import should_open
+from ...domain.monitoring import breaker
 from ...domain.monitoring.health import (
+    BASELINE,
     HEALTH_MIN,
+    RECENT,
+    WINDOW,
     Limits,
     Rate,
     Trouble,
@@ -20,7 +23,6 @@ from ...store import health, measures
 from ...store.health import Standing
 from ...store.measures import Span
 from ..core import Core
-from .routing import BASELINE
 
 _RATES = (Measure.TIMEOUTS, Measure.GATEWAY_CALLS, Measure.INQUIRIES)
 _P99_SAMPLES_MIN = 100
@@ -32,7 +34,7 @@ log = structlog.get_logger()
 
 def assess(core: Core, now: datetime) -> None:
     settings, standings = core.settings.health, health.read_all(core.database)
-    since = Span.MINUTE.floor(now - settings.window)
+    since = Span.MINUTE.floor(now - WINDOW)
     windows = measures.sums(core.database, Span.MINUTE, (*_RATES, Measure.ANSWER_TIME), since)
     for name in core.adapters:
         standing, window = standings.get(name, Standing()), windows[name]
@@ -55,12 +57,10 @@ def _keep_breaker(core: Core, name: str, standing: Standing, now: datetime) -> b
         return False
     if standing.closes_at and now < standing.closes_at:
         return True
-    inquiries = _lately(core, name, standing, settings.window, now)[Measure.INQUIRIES]
-    if not should_open(
-        inquiries[FAILED], inquiries[ANSWERED], settings.transactions_min, settings.failure_rate
-    ):
+    inquiries = _lately(core, name, standing, breaker.WINDOW, now)[Measure.INQUIRIES]
+    if not breaker.should_open(inquiries[FAILED], inquiries[ANSWERED], settings.transactions_min):
         return False
-    health.open_breaker(core.database, name, now, now + settings.open_at_most)
+    health.open_breaker(core.database, name, now, now + breaker.OPEN_AT_MOST)
     log.warning("breaker.opened", provider=name, failed=inquiries[FAILED], answered=inquiries[ANSWERED])
     return True
 
@@ -72,12 +72,12 @@ def _degradation(
     gateway, own = gateway_rate(window), own_rate(window)
     if max(gateway.failed if gateway.calls else 0, own.failed) < settings.failures_min:
         return None
-    recent = _lately(core, name, standing, settings.recent, now)
+    recent = _lately(core, name, standing, RECENT, now)
     # A gateway that posts its counts seldom may have none in the last moments.
-    recent_calls = gateway_rate(recent).calls or gateway.calls * min(settings.recent / settings.window, 1)
+    recent_calls = gateway_rate(recent).calls or gateway.calls * (RECENT / WINDOW)
     recent_gateway = Rate(gateway_rate(recent).failed, recent_calls)
     usual_gateway, usual_own = _baselines(core, name, now)
-    limits = Limits(settings.failures_min, settings.rate_min, settings.baseline_factor)
+    limits = Limits(settings.failures_min, settings.rate_min)
     findings = (
         judge("the gateway's calls timed out", usual_gateway, gateway, recent_gateway, limits),
         judge("our inquiries got no answer", usual_own, own, own_rate(recent), limits),
@@ -92,7 +92,7 @@ def _still_down(core: Core, name: str, standing: Standing, now: datetime) -> Tro
     answered_at = measures.changed_at(core.database, name, Measure.INQUIRIES, ANSWERED)
     if answered_at and answered_at >= Span.SECOND.floor(standing.closes_at or now):
         return None
-    recent = measures.sums_after(core.database, [Measure.CALL_FAILURES], now - core.settings.health.recent)
+    recent = measures.sums_after(core.database, [Measure.CALL_FAILURES], now - RECENT)
     return _STILL_DOWN if recent[name].total(Measure.CALL_FAILURES) else None
 
 
@@ -103,7 +103,7 @@ def _lately(core: Core, name: str, standing: Standing, period: timedelta, now: d
 
 
 def _baselines(core: Core, name: str, now: datetime) -> tuple[Rate, Rate]:
-    until = Span.HOUR.floor(now - core.settings.health.window)
+    until = Span.HOUR.floor(now - WINDOW)
     hours = measures.periods(core.database, Span.HOUR, _RATES, now - BASELINE)
     earlier = [each[name] for at, each in hours.items() if at < until]
     return _sum(list(map(gateway_rate, earlier))), _sum(list(map(own_rate, earlier)))

@@ -10,7 +10,6 @@ from ...store import heartbeats
 from ..core import Core
 from ..work.sweep import sweep_every
 
-SWEEP = "sweep"
 # Any of our processes is running, and since when that has been so without a break.
 _ALIVE, _STARTED = "alive", "started"
 
@@ -42,4 +41,6 @@ def read(core: Core) -> list[Heartbeat]:
         return now - at > limit if at and at >= started_at else now - started_at > 2 * limit
 
     queues = [each.value for each in Queue if each is not Queue.EVENTS or core.settings.events.url]
-    return [Heartbeat(name, heard.get(name), is_silent(heard.get(name))) for name in (SWEEP, *queues)]
+    return [
+        Heartbeat(name, heard.get(name), is_silent(heard.get(name))) for name in (heartbeats.SWEEP, *queues)
+    ]

@@ -15,6 +15,7 @@ from ..core import Core
 # Far longer than Apprise's own timeouts.
 _LEASE = timedelta(minutes=2)
 _RETRY_SECONDS = (2, 5, 15, 30, 60, 120, 300)
+_RETRY_FOR = timedelta(days=1)
 _PER_TURN_MAX = 100
 
 log = structlog.get_logger()
@@ -49,7 +50,7 @@ def _try(core: Core, notification: Notification) -> None:
         now = core.clock.now()
         position = list(addresses).index(notification.destination) + 1 if url else None
         fields = {"rule": alert.rule, "team": alert.team, "address": position}
-        if now - notification.created_at < core.settings.alerts.retry_for:
+        if now - notification.created_at < _RETRY_FOR:
             log.warning("alert.not_delivered", **fields)
             wait = _RETRY_SECONDS[min(notification.failures, len(_RETRY_SECONDS) - 1)]
             alerts.retry_notification(core.database, notification.id, now + timedelta(seconds=wait))

@@ -6,15 +6,13 @@ from msgspec import Struct
 
 from ...domain.attempts import traffic_shares
 from ...domain.monitoring.breaker import BreakerState, breaker_state
-from ...domain.monitoring.health import by_hour_of_day, recurring_hours
+from ...domain.monitoring.health import BASELINE, by_hour_of_day, recurring_hours
 from ...domain.monitoring.measures import Count, Measure
 from ...domain.policy import Mode, ProviderPolicy
 from ...domain.timeouts import LostAnswers, lost_answers
 from ...store import health, measures
 from ...store.measures import Span
 from ..core import Core
-
-BASELINE = timedelta(days=7)
 
 
 class AdvisedTimeouts(Struct):

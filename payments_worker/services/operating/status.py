@@ -50,7 +50,7 @@ def read_status(core: Core) -> Status:
         last_24_hours=inspection.states_since(database, now - RECENT),
         case_groups=groups,
         events=redelivery.backlog(database),
-        last_sweep_at=heartbeats.read_all(database).get("sweep"),
+        last_sweep_at=heartbeats.read_all(database).get(heartbeats.SWEEP),
         redis=redis_answers(core),
         problems=[],
     )

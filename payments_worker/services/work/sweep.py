@@ -25,7 +25,7 @@ def sweep_every(core: Core) -> timedelta:
 def sweep(core: Core) -> dict[str, int]:
     """One pass. It stops when the next is due, so a mountain of reviews delays no wake-up."""
     now, every = core.clock.now(), sweep_every(core)
-    if not heartbeats.take_turn(core.database, "sweep", now, every / 2):
+    if not heartbeats.take_turn(core.database, heartbeats.SWEEP, now, every / 2):
         return {}
     counts = Counter(woken=wake_due(core, now, now + every))
     counts["expired"] = inbox.expire(core.database, now - core.settings.unmatched_expire_after, 20 * _BATCH)
@@ -44,10 +44,13 @@ def wake_due(core: Core, now: datetime, until: datetime) -> int:
         if policy.mode is not Mode.PAUSED
         for queue in (Queue.INQUIRY, Queue.FOCUSED)
     ]
-    due = work.first_due(core.database, lanes, now)
-    if core.settings.events.url and (due_at := deliveries.first_due(core.database, now)):
-        due[Lane(Queue.EVENTS, "")] = due_at
-    wakeups = [Wakeup.at(*lane, due_at, now) for lane, due_at in due.items() if due_at <= until]
+    database = core.database
+    # A dead worker's calls are taken over as their leases run out, and not a sweep after that.
+    due = [*work.first_due(database, lanes, now).items(), *work.lease_ends(database, lanes, now, until)]
+    if core.settings.events.url:
+        pushes = [deliveries.first_due(database, now), *deliveries.lease_ends(database, now, until)]
+        due += [(Lane(Queue.EVENTS, ""), at) for at in pushes if at]
+    wakeups = {Wakeup.at(*lane, due_at, now) for lane, due_at in due if due_at <= until}
     # An overdue lane's merge key may stand for a message that was lost.
     core.waker.wake([each for each in wakeups if not each.second], now, merge=False)
     core.waker.wake([each for each in wakeups if each.second], now)
