@@ -1,4 +1,6 @@
 import json
+import shutil
+import signal
 import tomllib
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -8,11 +10,14 @@ import requests
 
 from payments_worker.launcher.embedded import free_port
 from payments_worker.transport.webhooks import signed_headers
+from tests.acceptance.processes import descendants, still_running, wait_for_output
+from tests.docs.terminal import pointed
 from tests.support import config
+from tests.support.pages import EXAMPLE, ROOT, snippets
 from tests.support.servers import execute
 from tests.support.waiting import wait_for
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "gateway"
+FOLDER = ROOT / "examples" / "gateway"
 
 
 class Gateway:
@@ -26,10 +31,10 @@ class Gateway:
             "schedule": {"focus_after": "5s"},
         }
         here["providers"]["van_a"]["not_found_after"] = "4s"
-        system.configure(**config.merged(tomllib.loads((EXAMPLE / "payments-worker.toml").read_text()), here))
+        system.configure(**config.merged(tomllib.loads((FOLDER / "payments-worker.toml").read_text()), here))
         own = {"PAYMENTS_WORKER_URL": system.url, "PAYMENTS_WORKER_TOKEN": config.GATEWAY}
         system.environment |= own | {"PROVIDER_URL": sandbox.url, "EVENTS_SECRET": config.EVENTS_SECRET}
-        system.spawn("gateway", ["uvicorn", "gateway:app", "--app-dir", str(EXAMPLE), "--port", str(port)])
+        system.spawn("gateway", ["uvicorn", "gateway:app", "--app-dir", str(FOLDER), "--port", str(port)])
 
     def is_up(self):
         with suppress(requests.ConnectionError):
@@ -86,3 +91,25 @@ def test_the_gateway_survives_an_outage_of_the_provider_and_one_of_our_api(syste
     assert gateway.push(altered) == 204
     assert gateway.push(altered | {"id": "evt_forged"}, config.CALLBACK_SECRET) == 401
     assert gateway.charges() == charges
+
+
+def test_the_examples_readme_runs(system, terminal):
+    ports = {"8000": str(system.port), "8080": str(free_port()), "8900": str(free_port())}
+    terminal.addresses = ports
+    start, pay = snippets(EXAMPLE, "sh")
+    start = start.replace("payments-worker sandbox", "payments-worker sandbox --port 8900")
+    shutil.copy(FOLDER / "gateway.py", ".")
+    Path("payments-worker.toml").write_text(pointed((FOLDER / "payments-worker.toml").read_text(), ports))
+    del system.environment["PAYMENTS_WORKER_CONFIG"]
+
+    shell = system.spawn("example", ["sh", "-ec", pointed(start, ports) + "wait"])
+    for greeting in ("payments-worker is up", "Uvicorn running", "Sandbox provider listening"):
+        wait_for_output(system, "example", greeting)
+    *paying, ask = pay.splitlines()
+    assert '"status":"TIMEOUT"' in terminal.type("\n".join(paying))
+    wait_for(lambda: '"status":"SUCCESS"' in terminal.type(ask), timeout=60)
+    assert "This payment is authorised" in terminal.type(paying[1])
+
+    children = descendants(shell.pid)
+    system.kill("example", signal.SIGTERM)
+    wait_for(lambda: not still_running(children), timeout=60)

@@ -1,8 +1,6 @@
-"""The docs agree with the product. Each feature's own tests run its page's snippets."""
+"""The pages name everything that the product has, and nothing that it lacks."""
 
 import re
-import shlex
-import subprocess
 
 import pytest
 from pydantic import BaseModel
@@ -12,10 +10,9 @@ from payments_worker.domain.cases import CaseReason
 from payments_worker.domain.monitoring.alerts import Rule
 from payments_worker.settings import Settings
 from payments_worker.settings.provider import ProviderSettings
-from tests.support.pages import DOCS, ROOT, snippets
+from tests.support.pages import DOCS, PAGES, ROOT, text_of
 
-PAGES = [ROOT / "README.md", *DOCS.rglob("*.md"), ROOT / "examples/gateway/README.md"]
-EVERYTHING = "\n".join(page.read_text() for page in PAGES)
+EVERYTHING = "\n".join(map(text_of, PAGES))
 
 
 def anchors(page):
@@ -23,8 +20,9 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
+    page = DOCS / page
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists(), path
@@ -69,15 +67,3 @@ def test_every_option_shown_with_a_command_exists():
         assert shown <= known, (name, words)
         checked += len(shown)
     assert checked > 50
-
-
-def test_the_sandbox_page_runs(sandbox):
-    start, session = snippets("sandbox.md", "sh")
-    main.get_command(None, "sandbox").make_context("sandbox", shlex.split(start)[2:])
-
-    session = session.replace("127.0.0.1:8900", sandbox.url)
-    printed = subprocess.run(["sh", "-c", session], capture_output=True, text=True).stdout
-
-    assert "order-1,49.90,EUR,SUCCESS" in printed
-    for snippet in snippets("sandbox.md", "python"):
-        exec(snippet, {})
