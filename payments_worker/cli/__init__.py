@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from ..launcher.interrupts import uninterrupted
+
 # Each is imported only when it is run, so that no command waits for another's libraries.
 COMMANDS = {
     "demo": "demo:demo",
@@ -34,7 +36,9 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return resolve_name(f"{__name__}.{COMMANDS[cmd_name]}") if cmd_name in COMMANDS else None
+        # Some libraries swallow a Ctrl-C that comes while they load, or turn it into another error.
+        with uninterrupted():
+            return resolve_name(f"{__name__}.{COMMANDS[cmd_name]}") if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

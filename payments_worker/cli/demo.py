@@ -3,16 +3,18 @@ from contextlib import ExitStack, suppress
 import click
 from rich.console import Console
 
+from ..launcher.interrupts import uninterrupted, until_interrupted
+
 
 @click.command()
 @click.option("--keep", is_flag=True, help="Leave it running afterwards, with the console and Flower.")
 def demo(keep: bool) -> None:
     """Watch a storm of timeouts being put right, and checked against the providers' ledgers."""
-    from ..demo import display
-    from ..demo.results import gather
-    from ..demo.stage import set_stage
-    from ..demo.storm import DEADLINE_SECONDS, Storm
-    from ..launcher.interrupts import until_interrupted
+    with uninterrupted():
+        from ..demo import display
+        from ..demo.results import gather
+        from ..demo.stage import set_stage
+        from ..demo.storm import DEADLINE_SECONDS, Storm
 
     console = Console(highlight=False, emoji=False)
     display.introduce(console)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ..launcher.interrupts import until_interrupted
+from ..launcher.interrupts import uninterrupted, until_interrupted
 from ..launcher.listeners import web_addresses
 from ..launcher.supervision import GRACE_SECONDS
 from ..settings import Settings, load_settings
@@ -27,12 +27,13 @@ from ..telemetry.logs import configure_logs
 @click.option("--flower/--no-flower", default=True, help="Whether to run Flower.")
 def up(embedded: bool, data_dir: Path | None, workers: int, flower: bool) -> None:
     """Migrate, then run the API, the workers, beat and Flower until stopped."""
-    from ..launcher import system
-
     if data_dir and not embedded:
         raise click.UsageError("--data-dir is for the embedded servers; add --embedded.")
-    settings = load_settings(find_embedded=False)
-    system.refuse_unusable(settings, flower)
+    with uninterrupted():
+        from ..launcher import system
+
+        settings = load_settings(find_embedded=False)
+        system.refuse_unusable(settings, flower)
     with until_interrupted(), suppress(KeyboardInterrupt), ExitStack() as stack:
         if embedded:
             settings = stack.enter_context(_on_embedded_servers(settings, data_dir))

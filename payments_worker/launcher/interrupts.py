@@ -23,7 +23,7 @@ def until_interrupted() -> Iterator[None]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Either waits for the end of the block, which would leave a process behind if it were cut short."""
+    """Either waits for the end of the block: for work that would leak a process, or swallow the signal."""
     received: list[int] = []
     with _handled_by(received.append):
         yield
