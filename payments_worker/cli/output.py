@@ -1,5 +1,6 @@
 """Printing for people and for programs. Results go to standard output, and progress to standard error."""
 
+import io
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -87,6 +88,9 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, hea
 
 def console(*, err: bool = False) -> Console:
     made = Console(stderr=err, markup=False, emoji=False, highlight=False)
+    if isinstance(made.file, io.TextIOWrapper):
+        # Users' text can hold what the terminal's encoding cannot.
+        made.file.reconfigure(errors="backslashreplace")
     if not made.is_terminal:
         # In a pipe, a row stays on one line for grep.
         made.width = _UNLIMITED_WIDTH

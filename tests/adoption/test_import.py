@@ -15,12 +15,12 @@ SENT = "2027-01-03T10:00:00Z"
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    def run(world, lines, *options, encoding="utf-8"):
+    def run(world, lines, *options, encoding="utf-8", terminal="utf-8"):
         monkeypatch.setattr("payments_worker.cli.context.open_core", lambda: world.core)
         path = tmp_path / "backlog"
         if lines is not None:
             path.write_text("\n".join(lines) + "\n", encoding)
-        done = CliRunner().invoke(main, ["import", str(path), *options], catch_exceptions=False)
+        done = CliRunner(terminal).invoke(main, ["import", str(path), *options], catch_exceptions=False)
         if "--json" in options:
             # The world's own log may come first.
             done.json = json.loads(done.stdout[done.stdout.index("{\n") :])
@@ -192,6 +192,12 @@ def test_the_result_names_the_columns_that_were_ignored(world, run, options):
 
     assert "Ignored columns: Status, payment_method." in run(world, lines, *options).stdout
     assert run(world, None, "--json", *options).json["ignored_columns"] == ["Status", "payment_method"]
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(world, run):
+    done = run(world, [HEADER + ",비고", *rows(1)], terminal="latin-1")
+
+    assert r"Ignored columns: \ube44\uace0." in done.stdout
 
 
 def test_a_misspelt_column_refuses_the_file_whole(world, run):
