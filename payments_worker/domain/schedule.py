@@ -134,7 +134,8 @@ def focus(decision: Decision, transaction: Transaction) -> datetime | None:
     transaction.focused = True
     if transaction.progress.inquire_at is None:
         _plan_inquiry(decision, transaction)
-    detail = f"Still unknown after {transaction.progress.inquiries} inquiries."
+    asked = transaction.progress.inquiries
+    detail = f"Still unknown after {asked} {'inquiry' if asked == 1 else 'inquiries'}."
     decision.note(transaction, Action.FOCUSED, detail)
     decision.announce(EventType.FOCUSED, transaction)
     decision.open_case(transaction, CaseReason.FOCUSED, detail)

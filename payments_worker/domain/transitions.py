@@ -159,6 +159,8 @@ def _outcome(decision: Decision, transaction: Transaction, evidence: Evidence, s
         decision.open_case_once(transaction, CaseReason.FAILED_AFTER_SUCCESS, decision.detail)
     else:
         decision.detail = f"stale: evidence only moves up, and it is already {transaction.state}"
+        if by_operator:
+            decision.detail += "; re-drive it to ask the provider, or after a refund resolve it as REVERSED"
 
 
 def _confirm(decision: Decision, transaction: Transaction, evidence: Evidence) -> None:

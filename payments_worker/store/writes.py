@@ -251,10 +251,12 @@ def write(database: Database, batch: Batch, now: datetime) -> None:
     try:
         database.run(_script(tuple(parts)), now=now, **parameters)
     except exc.DBAPIError as error:
-        diagnosis = error.orig.diag  # type: ignore[union-attr]
-        if diagnosis.sqlstate == "PW409":
-            raise Stale(json.loads(diagnosis.message_detail)) from None
-        if diagnosis.constraint_name == "transactions_pkey":
+        # Never keep `diag` in a variable: the collector cannot see through it, so this frame and its whole
+        # batch would stay in memory for good.
+        cause: Any = error.orig
+        if cause.pgcode == "PW409":
+            raise Stale(json.loads(cause.diag.message_detail)) from None
+        if cause.diag.constraint_name == "transactions_pkey":
             # The same transaction id arrived under another payment at the same moment.
             raise Stale([]) from None
         raise

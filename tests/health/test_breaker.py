@@ -2,6 +2,7 @@ from collections import Counter
 from datetime import timedelta
 
 from payments_worker.services import views
+from payments_worker.services.operating import status, timeline
 
 
 def outage(watched, count=30):
@@ -102,3 +103,13 @@ def test_holding_retries_does_not_silence_the_emergency(watched):
 
     assert watched.route()["breaker"] == "open"
     assert ("recovery_failure", "van_a", "emergency") in watched.alerts()
+
+
+def test_status_and_a_payments_story_tell_of_the_outage(watched):
+    name = outage(watched)[0]
+
+    problems = status.read_status(watched.core).problems
+    steps = timeline.of_payment(watched.core, views.find_payment(watched.core, name)).steps
+
+    assert any(each.startswith("Alert provider_degraded at van_a: ") for each in problems)
+    assert "its breaker is open" in steps[0].text

@@ -148,5 +148,5 @@ def test_status_counts_what_is_open_and_names_what_is_wrong(cli, world):
     assert status["last_24_hours"] == {"TIMEOUT": 2, "SUCCESS": 1}
     assert [each["overdue_seconds"] > 0 for each in status["providers"]] == [False, True]
     text = cli("status").stdout
-    assert "The sweep is not running" in text
+    assert "The sweep has not run yet" in text
     assert "Calls to van_b are over a minute late" in text

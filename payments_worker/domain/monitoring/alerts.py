@@ -52,6 +52,10 @@ class Condition(Struct):
     summary: str
     count: int
 
+    @property
+    def subject(self) -> str:
+        return f"{self.rule} at {self.provider}" if self.provider else self.rule
+
 
 class Alert(Condition):
     id: int

@@ -70,16 +70,15 @@ def _send(url: str, notification: Notification) -> bool:
     if isinstance(destination, NotifyPagerDuty):
         # Left alone, the all-clear would open a second incident.
         destination.action, destination.dedup = PagerDutyAction.MAP, f"payments-worker-{alert.id}"
-    subject = f"{alert.rule} at {alert.provider}" if alert.provider else alert.rule
     since = f"{alert.fired_at:%Y-%m-%d %H:%M:%S} UTC"
     if notification.all_clear:
         title, body, kind = (
-            f"[RESOLVED] {subject}",
+            f"[RESOLVED] {alert.subject}",
             f"All clear. It had fired since {since}.",
             NotifyType.SUCCESS,
         )
     else:
-        title, body, kind = f"[FIRING] {subject}", f"{alert.summary} Since {since}.", NotifyType.FAILURE
+        title, body, kind = f"[FIRING] {alert.subject}", f"{alert.summary} Since {since}.", NotifyType.FAILURE
     return bool(Apprise(destination).notify(f"{body} Team: {alert.team}.", title, kind))
 
 

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct, structs
 
+from ...domain.monitoring.alerts import Alert
 from ...domain.policy import Mode
-from ...store import cases, heartbeats, inspection, redelivery
+from ...store import alerts, cases, heartbeats, inspection, redelivery
 from ..checking.checks import redis_answers
 from ..core import Core
 from ..monitoring.overview import Backlog, backlogs, current_totals
@@ -32,6 +33,7 @@ class Status(Struct, kw_only=True):
     # The present states of what was reported within RECENT.
     last_24_hours: dict[str, int]
     case_groups: list[cases.CaseGroup]
+    alerts: list[Alert]
     events: redelivery.PushBacklog
     last_sweep_at: datetime | None
     redis: bool
@@ -49,6 +51,7 @@ def read_status(core: Core) -> Status:
         providers=providers,
         last_24_hours=inspection.states_since(database, now - RECENT),
         case_groups=groups,
+        alerts=alerts.firing(database),
         events=redelivery.backlog(database),
         last_sweep_at=heartbeats.read_all(database).get(heartbeats.SWEEP),
         redis=redis_answers(core),
@@ -75,9 +78,13 @@ def _problems(core: Core, status: Status) -> Iterator[str]:
     now, events = status.now, status.events
     if emergencies := sum(each.count for each in status.case_groups if each.emergency):
         yield f"Emergency cases: {emergencies:,}. Money may be wrong; see `payments-worker cases`."
+    for alert in status.alerts:
+        yield f"Alert {alert.subject}: {alert.summary}"
     if not status.redis:
         yield "Redis does not answer. Reports are still accepted, and the work waits until it is back."
-    if status.last_sweep_at is None or now - status.last_sweep_at > max(_LATE, 3 * sweep_every(core)):
+    if status.last_sweep_at is None:
+        yield "The sweep has not run yet. If this lasts, start beat, and a worker on payments.maintenance."
+    elif now - status.last_sweep_at > max(_LATE, 3 * sweep_every(core)):
         yield "The sweep is not running. Start beat, and a worker on payments.maintenance."
     for each in status.providers:
         if each.mode is None:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from ...domain.decision import Action, HistoryEntry
 from ...domain.evidence import Status
 from ...domain.model import Payment, Source, State, Transaction
+from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.policy import Mode, Policy
 from ...domain.schedule import checked_since
 from ...store import cases, events, history, redelivery
@@ -72,12 +73,13 @@ class Timeline(Struct):
 
 
 def of_payment(core: Core, payment: Payment) -> Timeline:
-    database, policy = core.database, core.policies.current(core.clock.now())
+    database, now = core.database, core.clock.now()
+    policy = core.policies.current(now)
     own_cases, delivery = cases.of_payment(database, payment.id), redelivery.of_payment(database, payment.id)
     lines = [_history_line(each) for each in history.of_payment(database, payment.id)]
     lines += [_event_line(each, delivery) for each in events.of_payment(database, payment.id)]
     lines += [line for each in own_cases for line in _case_lines(each)]
-    steps = [step for each in payment.transactions for step in _steps(each, policy)]
+    steps = [step for each in payment.transactions for step in _steps(each, policy, now)]
     if delivery.due_at:
         failure = f" (last try: {delivery.last_error})" if delivery.last_error else ""
         steps.append(Step(delivery.due_at, None, f"Deliver the waiting events to the gateway{failure}"))
@@ -128,7 +130,7 @@ def _case_lines(case: cases.Case) -> Iterator[Line]:
         yield Line(case.closed_at, "case", case.transaction_id, f"{name} closed{by}: {case.resolution}")
 
 
-def _steps(transaction: Transaction, policy: Policy) -> list[Step]:
+def _steps(transaction: Transaction, policy: Policy, now: datetime) -> list[Step]:
     progress, provider, own = transaction.progress, transaction.provider, policy.of(transaction)
     calls = [
         (progress.extra_inquiry_at, f"Ask {provider}, outside the schedule", False),
@@ -143,6 +145,8 @@ def _steps(transaction: Transaction, policy: Policy) -> list[Step]:
             planned.append((None, f"{text}, once {provider} is configured again"))
         elif at and (own.mode is Mode.PAUSED or (own.mode is Mode.OBSERVE and moves_money)):
             planned.append((None, f"{text}, if {provider} is made active (its mode is {own.mode})"))
+        elif at and breaker_state(own.breaker, now) is BreakerState.OPEN:
+            planned.append((at, f"{text}; its breaker is open, so only a few calls go until it answers"))
         elif at:
             planned.append((at, text))
     if progress.busy_until:
