@@ -1,6 +1,5 @@
 """Slots, deadlines and closing."""
 
-
 import pytest
 
 from payments_worker.domain.model import TimeoutType
