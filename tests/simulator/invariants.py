@@ -63,7 +63,8 @@ def no_failure_is_announced_without_grounds(record):
             if event.at < seen_by or missed or not (each.kind == "charge" or final):
                 yield each.id, "no_record"
         elif event.code == "not_sent":
-            yield from ((each.id, "was sent") for move in record.story.moves if move[0] == each.id)
+            if any(name == each.id and call in SENDS for name, call, _ in record.story.moves):
+                yield each.id, "was sent"
         elif event.source != "operator" and not any(one.status == "FAILED" for one in executions):
             yield each.id, event.code
 
