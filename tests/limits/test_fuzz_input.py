@@ -75,6 +75,7 @@ def test_a_damaged_report_is_refused_or_is_stored_and_settled(world):
 
     @tries(80)
     @given(damaged(good) | times.map(lambda time: good | {"sent_at": time}))
+    @example(good | {"amount_minor": 0})
     def post(fields):
         name = f"t{next(numbers)}"
         fields = fields | {
@@ -85,8 +86,9 @@ def test_a_damaged_report_is_refused_or_is_stored_and_settled(world):
         assert response.status_code in (200, 202, 409, 422), response.text
         if response.status_code == 202:
             stored = response.json()["transaction_id"]
-            assert world.transaction(stored) is not None
-            assert world.callback(stored, "SUCCESS").status_code == 200
+            told = world.transaction(stored)
+            money = {"amount_minor": told.amount_minor, "currency": told.currency}
+            assert world.callback(stored, "SUCCESS", **money).status_code == 200
             assert world.state(stored) != "TIMEOUT"
 
     post()

@@ -68,7 +68,7 @@ def _pull_days(core: Core, provider: str, source: SettlementSource) -> Iterator[
         if day is None:
             return
         try:
-            is_complete = _reconcile_day(core, provider, day, _fetch(core, provider, source, day))
+            is_complete = reconcile_day(core, provider, day, _fetch(core, provider, source, day))
         except Exception as error:
             # Any other error's text may quote the provider's reply.
             is_ours = isinstance(error, Unanswered | NoReply | Unfinished)
@@ -81,7 +81,7 @@ def _pull_days(core: Core, provider: str, source: SettlementSource) -> Iterator[
         yield day
 
 
-def _reconcile_day(core: Core, provider: str, day: date, rows: list[SettlementRow]) -> bool:
+def reconcile_day(core: Core, provider: str, day: date, rows: list[SettlementRow]) -> bool:
     """False if a row about a transaction of ours cannot be judged yet, so the day must be pulled again."""
     last_day = max(day, runs.last_day_imported(core.database, provider) or day)
     since = calendar_of(core, provider).listed_before(last_day)
