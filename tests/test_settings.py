@@ -49,6 +49,8 @@ def test_the_environment_wins_over_the_file_key_by_key(load):
         ("[events]\nurl = 'https://gateway.example'", "events: url needs secret"),
         ("[tokens]\ngateway = 'hunter2'\nviewer = { support = 'hunter2' }", "tokens"),
         ("database_url = 'mysql://root:hunter2@db'", "database_url"),
+        ("database_url = 'postgres://root@db:hunter2/x'", "database_url: its port"),
+        ("redis_url = 'redis://:hunter2/@cache'", "redis_url: its port"),
         (PROVIDER + "read_timout = '1s'", "providers.van_a.read_timout"),
         (PROVIDER + "rate_limit = 'fast'", "providers.van_a.rate_limit"),
         (PROVIDER + "not_found_after = '8d'", "not_found_after"),

@@ -10,7 +10,7 @@ from ..domain.policy import Mode
 from ..services.forms import Reason, Text
 from ..services.monitoring import overview
 from ..services.operating import operators
-from ..store import audit
+from ..store import alerts, audit
 from . import charts
 from .links import link
 from .overview import PERIODS, PeriodQuery
@@ -34,7 +34,7 @@ def providers_page(visit: Visit) -> Response:
     return visit.show(
         "providers.html",
         summary=overview.overview(core, PERIODS["1h"]),
-        alerts=overview.latest_alerts(core),
+        alerts=alerts.latest(core.database, most=20),
         actions=audit.actions(core.database, actor=None, since=None, most=_ACTIONS_LISTED),
     )
 

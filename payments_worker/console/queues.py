@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from ..services.monitoring import overview
+from ..services.monitoring import backlogs
 from ..store import cases, search
 from .filters import ROWS, Filters, RowPosition, TransactionPosition
 from .visit import Visit, page
@@ -11,11 +11,11 @@ from .visit import Visit, page
 def focused_page(visit: Visit) -> Response:
     core, after = visit.core, visit.read(TransactionPosition).cursor
     filters = Filters(provider=visit.read(Filters).provider, queue="focused", state="open")
-    backlogs = overview.backlogs(core, overview.current_totals(core))
+    waiting = backlogs.by_provider(core, backlogs.current_totals(core))
     return visit.show(
         "focused.html",
         filters=filters,
-        groups={name: backlog for name, backlog in backlogs.items() if backlog.focused},
+        groups={name: backlog for name, backlog in waiting.items() if backlog.focused},
         found=search.page(core.database, filters.wanted(core), after=after, most=ROWS),
         is_first=after is None,
     )

@@ -112,9 +112,10 @@ def _written_out(text: str, exponent: int, line: int) -> Number:
 
 def _split(text: str) -> tuple[int, str]:
     """The sign, and the digits with their marks. No digits if anything else is not understood."""
-    written = len(text) <= _LENGTH_MAX and _WRITTEN.fullmatch(
-        unicodedata.normalize("NFKC", text).translate(_SPELLINGS)
-    )
+    # NFKC would turn a footnote's superscript into one more digit.
+    if len(text) > _LENGTH_MAX or any(each.isnumeric() and not each.isdecimal() for each in text):
+        return 1, ""
+    written = _WRITTEN.fullmatch(unicodedata.normalize("NFKC", text).translate(_SPELLINGS))
     if not written:
         return 1, ""
     before, digits, after = written.groups()

@@ -57,11 +57,6 @@ class Times:
             moment = moment.replace(tzinfo=self._zone)
         return moment.astimezone(UTC)
 
-    def day(self, text: str, line: int, zone: str = "") -> date:
-        """The calendar day: in `timezone` if the value has a zone of its own, or else as written."""
-        moment = self._read(text, line, zone)
-        return (moment.astimezone(self._zone) if moment.tzinfo and self._zone else moment).date()
-
     def _read(self, text: str, line: int, zone: str) -> datetime:
         try:
             moment = _machine_written(text) or self._hand_written(text, line)

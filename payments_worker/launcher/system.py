@@ -19,7 +19,6 @@ from ..store import migrations
 from ..store.database import Database
 from . import parts
 from .embedded import Postgres, Redis
-from .interrupts import until_interrupted as until_interrupted
 from .listeners import listeners, refuse_taken, web_addresses
 from .supervision import Supervisor, supervised
 

@@ -8,7 +8,7 @@ import click
 
 from payments_worker import Client
 from payments_worker.demo.gateway import Gateway
-from payments_worker.launcher.system import until_interrupted
+from payments_worker.launcher.interrupts import until_interrupted
 from tests.support import config
 
 from . import checks

@@ -135,7 +135,7 @@ def test_two_fitting_sheets_need_a_choice(save):
 def test_later_rows_settle_an_amount_and_a_date_order(save):
     path = save("transaction_id;amount;currency;date\na;1.230;EUR;01/02/2026\nb;4,50;EUR;13/02/2026\n")
     assert read(path) == [("a", 123000), ("b", 450)]
-    assert Table(path, COLUMNS).times("date").day("01/02/2026", 2) == date(2026, 2, 1)
+    assert Table(path, COLUMNS).times("date").instant("01/02/2026", 2, "UTC").date() == date(2026, 2, 1)
 
 
 REFUSED = {

@@ -74,7 +74,22 @@ def test_the_setting_decides_and_is_enforced():
 
 
 @pytest.mark.parametrize(
-    "text", ["", "NaN", "1.2K", "5%", "1 2", "1,23,4", "--1", "(1", "1.23E+07", "9" * 99, "2026-01-02"]
+    "text",
+    [
+        "",
+        "NaN",
+        "1.2K",
+        "5%",
+        "1 2",
+        "1,23,4",
+        "--1",
+        "(1",
+        "1.23E+07",
+        "9" * 99,
+        "2026-01-02",
+        "1500¹",
+        "49.9²",
+    ],
 )
 def test_what_is_no_amount_is_refused(text):
     with pytest.raises(FileError):
@@ -128,17 +143,19 @@ def test_an_uncertain_time_is_refused(text, message):
 
 
 def test_settings_and_a_zone_column_decide():
-    assert Times("mdy").day("01/02/2026", 1) == date(2026, 1, 2)
-    assert Times(timezone="Asia/Seoul").day("2026-01-01T20:00:00Z", 1) == date(2026, 1, 2)
+    assert Times("mdy", "UTC").instant("01/02/2026", 1).date() == date(2026, 1, 2)
     assert Times().instant("2026-07-01 10:00:00", 1, "CEST").hour == 8
     with pytest.raises(FileError, match="when `date_order` is mdy"):
-        Times("mdy").day("13/02/2026", 1)
+        Times("mdy", "UTC").instant("13/02/2026", 1)
 
 
 @quick
 @given(st.lists(st.sampled_from([*"0129.,-/:+ (E²٣", "2026", "Mar", "PM", "UTC", "€", "9" * 9])).map("".join))
 def test_any_text_gives_a_value_or_a_file_error(text):
-    for read, kind in [(lambda: Amounts().minor(text, 2, 1), int), (lambda: Times().day(text, 1), date)]:
+    for read, kind in [
+        (lambda: Amounts().minor(text, 2, 1), int),
+        (lambda: Times(timezone="UTC").instant(text, 1), date),
+    ]:
         try:
             result = read()
         except FileError as error:
@@ -147,5 +164,5 @@ def test_any_text_gives_a_value_or_a_file_error(text):
 
 
 def test_a_dotted_date_is_day_first_unless_the_file_shows_otherwise():
-    assert Times().day("02.03.2026", 1) == date(2026, 3, 2)
-    assert Times(column=lambda: ["02.13.2026"]).day("02.03.2026", 1) == date(2026, 2, 3)
+    assert Times(timezone="UTC").instant("02.03.2026", 1).date() == date(2026, 3, 2)
+    assert Times(None, "UTC", lambda: ["02.13.2026"]).instant("02.03.2026", 1).date() == date(2026, 2, 3)

@@ -4,7 +4,7 @@ import pytest
 
 from payments_worker.services.inbound import intake
 from payments_worker.services.monitoring import overview
-from payments_worker.services.monitoring.overview import Stake
+from payments_worker.services.monitoring.backlogs import Stake
 from payments_worker.store import cases
 
 

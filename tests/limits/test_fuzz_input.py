@@ -157,8 +157,6 @@ def test_a_time_has_a_zone_or_is_refused(cell, timezone, zone):
     reader = Times(None, timezone, lambda: iter([cell]))
     with suppress(FileError):
         assert reader.instant(cell, 1, zone).utcoffset() == timedelta()
-    with suppress(FileError):
-        reader.day(cell, 1, zone)
 
 
 def test_any_file_gives_whole_rows_or_is_refused(tmp_path):

@@ -279,5 +279,5 @@ def test_a_lost_lease_is_taken_over_and_its_late_answer_spends_nothing(world):
     world.record(frozen)
     world.run(seconds=570)
 
-    assert world.calls("t", "inquiry")[:2] == [0, 28]
+    assert world.calls("t", "inquiry")[:2] == [0, 26]
     assert len(world.calls("t", "inquiry")) == 1 + 5

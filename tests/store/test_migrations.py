@@ -36,3 +36,11 @@ def test_history_and_events_cannot_be_rewritten(world):
     for table in ("history", "events"):
         with pytest.raises(DBAPIError, match="append-only"):
             world.core.database.run(f"UPDATE payments_worker.{table} SET payment_id = 'other'")
+
+
+def test_a_newer_releases_schema_is_left_as_it_is(world, database_url):
+    execute(database_url, "UPDATE payments_worker.alembic_version SET version_num = '9999'")
+
+    migrations.migrate(world.core.database)
+
+    assert execute(database_url, "SELECT version_num FROM payments_worker.alembic_version") == [("9999",)]

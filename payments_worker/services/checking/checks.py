@@ -7,8 +7,7 @@ from ...runtime.redis_link import RedisUnavailable
 from ...store import inspection
 from ...store.database import Database, DatabaseUnavailable
 from ..core import Core
-from ..monitoring import notifications
-from ..monitoring.overview import backlogs, current_totals
+from ..monitoring import backlogs, notifications
 from . import reach, timeout_chain
 from .findings import Finding, Level
 
@@ -94,7 +93,7 @@ def _providers(core: Core) -> Iterator[Finding]:
         detail = "None is configured, so every report is refused. Add a [providers.NAME] section."
         yield Finding("providers", Level.WARNING, detail)
     now = core.clock.now()
-    for name, load in backlogs(core, current_totals(core)).items():
+    for name, load in backlogs.by_provider(core, backlogs.current_totals(core)).items():
         if name not in core.adapters:
             detail = (
                 f"It is not configured, yet has unfinished work ({load.open:,} open) that nobody will do."

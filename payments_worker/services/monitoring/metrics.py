@@ -15,7 +15,7 @@ from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.monitoring.measures import BOUNDS_SECONDS, CREDENTIAL, SUM, Measure, Readings
 from ...store import alerts
 from ..core import Core
-from . import liveness, overview
+from . import backlogs, liveness
 
 _PREFIX = "payments_worker_"
 
@@ -52,16 +52,16 @@ class Scrape:
     """A collector that holds one reading."""
 
     def __init__(self, core: Core) -> None:
-        totals = overview.current_totals(core)
-        backlogs = overview.backlogs(core, totals)
-        readings, now = {name: totals[name] for name in backlogs}, core.clock.now()
+        totals = backlogs.current_totals(core)
+        waiting = backlogs.by_provider(core, totals)
+        readings, now = {name: totals[name] for name in waiting}, core.clock.now()
         cases = {
             (name, why): count for name, each in totals.items() for why, count in each[Measure.CASES].items()
         }
         self._metrics = [
             *_counters(readings),
             *_histograms(readings),
-            *_backlogs(backlogs, now),
+            *_backlogs(waiting, now),
             _gauge("open_cases", "Cases that await a person.", cases, "provider", "reason"),
             *_providers(core, now),
             *_alarms(core, now),
@@ -90,7 +90,7 @@ def _histograms(providers: Mapping[str, Readings]) -> Iterator[Metric]:
         yield family
 
 
-def _backlogs(backlogs: Mapping[str, overview.Backlog], now: datetime) -> Iterator[Metric]:
+def _backlogs(waiting: Mapping[str, backlogs.Backlog], now: datetime) -> Iterator[Metric]:
     def age(at: datetime | None) -> float:
         return (now - (at or now)).total_seconds()
 
@@ -102,7 +102,7 @@ def _backlogs(backlogs: Mapping[str, overview.Backlog], now: datetime) -> Iterat
             age(each.oldest_focused_at),
             each.overdue_seconds,
         )
-        for name, each in backlogs.items()
+        for name, each in waiting.items()
     }
     yield from _provider_gauges(
         values,
@@ -113,7 +113,7 @@ def _backlogs(backlogs: Mapping[str, overview.Backlog], now: datetime) -> Iterat
         overdue_seconds="How long the longest-waiting call has been due.",
     )
     stakes = {
-        (name, one.currency): one.amount_minor for name, each in backlogs.items() for one in each.at_stake
+        (name, one.currency): one.amount_minor for name, each in waiting.items() for one in each.at_stake
     }
     yield _gauge("at_stake_minor", "Open amounts, in minor units.", stakes, "provider", "currency")
 

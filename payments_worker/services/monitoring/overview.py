@@ -1,21 +1,19 @@
-"""How things stand. Everything is read from counters, so the cost does not grow with the transactions."""
+"""How things stand, and what happened over a period: the figures of the console's pages and charts."""
 
-from collections import Counter, defaultdict
-from contextlib import suppress
+from collections import defaultdict
 from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from ...domain.model import Queue, TimeoutType
+from ...domain.model import TimeoutType
 from ...domain.monitoring.alerts import Alert
 from ...domain.monitoring.health import gateway_rate
 from ...domain.monitoring.measures import COUNTERS, Measure, Readings, Spread
-from ...store import alerts, measures, work
-from ...store.database import DatabaseUnavailable
+from ...store import alerts, measures
 from ...store.measures import ByProvider, Span
-from ...store.work import Lane
 from ..core import Core
-from . import liveness, routing
+from . import backlogs, liveness, routing
+from .backlogs import Backlog, Stake
 
 PERIOD_MAX = timedelta(days=30)
 _BY_MINUTE_UP_TO = timedelta(hours=3)
@@ -27,28 +25,6 @@ _CHARTED = (
     Measure.RECOVERY,
     Measure.LATENESS,
 )
-
-
-class Stake(Struct):
-    """The open transactions of one currency."""
-
-    currency: str
-    count: int
-    amount_minor: int
-
-
-class Backlog(Struct, kw_only=True):
-    """What one provider has open now."""
-
-    open: int
-    oldest_open_at: datetime | None
-    focused: int
-    oldest_focused_at: datetime | None
-    # How long its longest-waiting call has been due.
-    overdue_seconds: float
-    at_stake: list[Stake]
-    # Open cases by reason.
-    cases: dict[str, int]
 
 
 class Measures(Struct, kw_only=True):
@@ -105,18 +81,18 @@ class Point(Struct, kw_only=True):
 
 
 def overview(core: Core, period: timedelta = timedelta(hours=24)) -> Overview:
-    now, totals = core.clock.now(), current_totals(core)
+    now, totals = core.clock.now(), backlogs.current_totals(core)
     span, since = _steps(now, period)
     in_period = measures.sums(core.database, span, COUNTERS, since)
     routes = routing.routes(core)
     return Overview(
         now=now,
         since=since,
-        at_stake=_stakes(_together(totals)),
+        at_stake=backlogs.stakes(_together(totals)),
         cases=dict(+_together(totals)[Measure.CASES]),
         providers=[
             ProviderOverview(name, routes.get(name), backlog, measures_of(in_period[name]))
-            for name, backlog in backlogs(core, totals).items()
+            for name, backlog in backlogs.by_provider(core, totals).items()
         ],
         alerts=alerts.firing(core.database),
         heartbeats=liveness.read(core),
@@ -126,7 +102,7 @@ def overview(core: Core, period: timedelta = timedelta(hours=24)) -> Overview:
 def series(core: Core, period: timedelta = timedelta(hours=24), provider: str | None = None) -> list[Point]:
     """One provider's chart, or that of all together: by the minute up to three hours, else by the hour."""
     now = core.clock.now()
-    _catch_up(core)
+    backlogs.catch_up(core)
     span, since = _steps(now, period)
     found = measures.periods(core.database, span, _CHARTED, since)
     step = timedelta(seconds=span)
@@ -135,40 +111,6 @@ def series(core: Core, period: timedelta = timedelta(hours=24), provider: str | 
         by_provider = found.get(at) or defaultdict(Readings)
         points.append(_point(at, by_provider[provider] if provider else _together(by_provider)))
     return points
-
-
-def latest_alerts(core: Core, most: int = 20) -> list[Alert]:
-    """Newest first, firing or cleared."""
-    return alerts.latest(core.database, most)
-
-
-def current_totals(core: Core) -> ByProvider:
-    _catch_up(core)
-    return measures.totals(core.database)
-
-
-def backlogs(core: Core, totals: ByProvider) -> dict[str, Backlog]:
-    """Of each configured provider, and of any other that still has something open."""
-    now = core.clock.now()
-    lingering = [name for name, each in totals.items() if name and each.total(Measure.OPEN)]
-    names = list(dict.fromkeys([*core.adapters, *lingering]))
-    oldest = measures.oldest(core.database, names)
-    lanes = [Lane(queue, name) for name in names for queue in (Queue.INQUIRY, Queue.FOCUSED)]
-    overdue = defaultdict[str, float](float)
-    for lane, due_at in work.first_due(core.database, lanes, now).items():
-        overdue[lane.provider] = max(overdue[lane.provider], (now - due_at).total_seconds())
-    return {
-        name: Backlog(
-            open=totals[name].total(Measure.OPEN),
-            oldest_open_at=oldest.get((name, Measure.OPEN_SINCE)),
-            focused=totals[name].total(Measure.FOCUSED),
-            oldest_focused_at=oldest.get((name, Measure.FOCUSED_SINCE)),
-            overdue_seconds=overdue[name],
-            at_stake=_stakes(totals[name]),
-            cases=dict(+totals[name][Measure.CASES]),
-        )
-        for name in names
-    }
 
 
 def measures_of(readings: Readings) -> Measures:
@@ -195,12 +137,6 @@ def measures_of(readings: Readings) -> Measures:
     )
 
 
-def _catch_up(core: Core) -> None:
-    # A database that has turned read-only can still show what it has.
-    with suppress(DatabaseUnavailable):
-        measures.roll_up(core.database)
-
-
 def _steps(now: datetime, period: timedelta) -> tuple[Span, datetime]:
     span = Span.MINUTE if period <= _BY_MINUTE_UP_TO else Span.HOUR
     return span, span.floor(now - min(period, PERIOD_MAX))
@@ -212,11 +148,6 @@ def _together(by_provider: ByProvider) -> Readings:
         for name, counts in readings.items():
             together[name].update(counts)
     return together
-
-
-def _stakes(readings: Readings) -> list[Stake]:
-    counts: Counter[str] = +readings[Measure.OPEN]
-    return [Stake(code, count, readings[Measure.AT_STAKE][code]) for code, count in counts.most_common()]
 
 
 def _by_type(readings: Readings) -> dict[str, int]:

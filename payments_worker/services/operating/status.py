@@ -10,14 +10,14 @@ from ...domain.policy import Mode
 from ...store import alerts, cases, heartbeats, inspection, redelivery
 from ..checking.checks import redis_answers
 from ..core import Core
-from ..monitoring.overview import Backlog, backlogs, current_totals
+from ..monitoring import backlogs
 from ..work.sweep import sweep_every
 
 RECENT = timedelta(hours=24)
 _LATE = timedelta(minutes=1)
 
 
-class ProviderStatus(Backlog, kw_only=True):
+class ProviderStatus(backlogs.Backlog, kw_only=True):
     provider: str
     # None for a provider that is no longer configured.
     mode: Mode | None
@@ -70,7 +70,7 @@ def _providers(core: Core, now: datetime) -> list[ProviderStatus]:
             configured_mode=configured[name].mode if name in configured else None,
             **structs.asdict(backlog),
         )
-        for name, backlog in sorted(backlogs(core, current_totals(core)).items())
+        for name, backlog in sorted(backlogs.by_provider(core, backlogs.current_totals(core)).items())
     ]
 
 

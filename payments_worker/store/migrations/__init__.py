@@ -6,13 +6,19 @@ from typing import TextIO
 from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
+from alembic.util import CommandError
 
 from ..database import Database
 
 
 def migrate(database: Database) -> None:
-    with database.transaction(timeout_seconds=3600) as connection:
-        command.upgrade(_config(connection=connection), "head")
+    try:
+        with database.transaction(timeout_seconds=3600) as connection:
+            command.upgrade(_config(connection=connection), "head")
+    except CommandError:
+        # After going back a release, the stored revision is one that this code has never heard of.
+        if not is_current(database):
+            raise
 
 
 def print_sql(output: TextIO, since_revision: str | None = None) -> None:
