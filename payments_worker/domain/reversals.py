@@ -60,10 +60,11 @@ def record_refusal(decision: Decision, transaction: Transaction, answer: Answer)
     decision.open_case(transaction, CaseReason.REVERSAL_REFUSED, detail)
     progress.reverse_at = progress.extra_inquiry_at = None
     progress.reversal_accepted = False
-    if progress.reversals_sent > 1:
-        # What it refuses may be only a second reversal, after a first whose answer was lost.
+    # What it refuses may be only a second reversal, after a first whose answer was lost.
+    may_be_reversed = progress.reversals_sent > 1
+    if may_be_reversed:
         schedule.ask_again(decision, transaction, decision.now)
-    if transaction.is_open:
+    if transaction.is_open and not may_be_reversed:
         # It was not given up after all, so a success that comes now stands.
         progress.reversal, progress.reversals_sent = None, 0
     else:

@@ -41,7 +41,7 @@ def record_end(decision: Decision, transaction: Transaction, evidence: Evidence)
     progress.not_found_at = progress.send_at = None
     if _may_have_outlived_its_key(decision, transaction, evidence):
         detail = "A send of ours ended so late that it may have arrived after its idempotency key expired."
-        decision.open_case_once(transaction, CaseReason.SEND_UNRECORDED, detail)
+        decision.open_case(transaction, CaseReason.SEND_UNRECORDED, detail)
     if end_intent(transaction, evidence):
         progress.send_ended_at = decision.now
     else:

@@ -7,6 +7,7 @@ import redis_lock
 
 from payments_worker.domain.evidence import Answer, Status
 from payments_worker.domain.model import TimeoutType
+from payments_worker.services.operating import casework
 from payments_worker.services.work import sweep
 from tests.rules.helpers import REQUEST, stored_request
 from tests.support import config
@@ -168,3 +169,18 @@ def test_the_sweep_wakes_a_worker_for_the_second_in_which_each_dead_workers_leas
 
     woken = {(each.queue, each.second - world.started_at.timestamp()) for each in world.core.waker.wakeups}
     assert woken == {("payments.inquiry", 26), ("payments.inquiry", 28), ("payments.events", 28)}
+
+
+def test_a_frozen_worker_that_sends_after_its_case_was_closed_opens_it_again(with_van_a):
+    world = with_van_a(idempotency_window="10m")
+    world.van_a.configure({"key_lifetime_seconds": 600})
+    world.seed("t")
+    world.report("t", request=REQUEST, timeout_type="connection")
+    frozen = world.claim()
+    world.core.redis.client.flushall()
+    world.run(minutes=11)
+    assert casework.close_group(world.core, None, "send_unrecorded", world.clock.time, "oncall", "paid once")
+
+    world.record(world.call(frozen))
+
+    assert (world.van_a.ledger.standing("t"), world.cases()) == (2, [("t", "send_unrecorded")])

@@ -158,3 +158,16 @@ def test_evidence_that_waited_for_a_cancel_is_applied_though_the_api_died(world)
     world.run(seconds=1)
 
     assert (world.state("t"), world.cases()) == ("SUCCESS", [("t", "reversal_impossible")])
+
+
+def test_a_success_is_not_announced_once_a_giving_up_may_have_landed(with_van_a):
+    world = with_van_a(give_up_within="1h")
+    world.script("t", inquiries=("error",) * 9, reversals=("reset", "refused"))
+    world.seed("t")
+    world.report("t")
+    world.run(minutes=11)
+    assert len(world.calls("t", "reversal")) == 2
+
+    call_back(world, "t", "SUCCESS")
+
+    assert (world.van_a.ledger.standing("t"), world.events("t")[-1]) == (0, "reversing")

@@ -117,7 +117,9 @@ def once_healed_all_is_final_and_true_or_has_a_case(record):
 def what_can_be_found_out_is(record):
     for each in record.transactions:
         sort, truth = SORTS[each.provider], record.ledger(each).status(each.id)
-        in_time = (each.reported_at - each.sent_at).total_seconds() < sort.horizon_seconds / 2
+        arrivals = [one.received_at for one in record.ledger(each).executions(each.id)]
+        sent_at = min([each.sent_at.timestamp(), *arrivals])
+        in_time = each.reported_at.timestamp() - sent_at < sort.horizon_seconds / 2
         knowable = sort.has_inquiry and in_time and (truth != "NOT_FOUND" or each.kind == "charge")
         if each.state in OPEN and knowable and not each.progress.contested:
             yield each.id, truth

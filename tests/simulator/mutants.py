@@ -219,6 +219,7 @@ MUTANTS = [
             "decision.open_case_once(transaction, CaseReason.REVERSAL_UNCONFIRMED, detail)",
             "pass",
         ),
+        ("a refusal leaves an earlier reversal in doubt", REVERSALS, "progress.reversals_sent > 1", "False"),
         ("an unrecorded send has a case", DECIDE, "    sends.watch_unrecorded,\n", ""),
         (
             "a send that ends too late has a case",
