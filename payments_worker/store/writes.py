@@ -205,11 +205,12 @@ _STATEMENTS = {
     "cancelled": """
         UPDATE payments_worker.inbox SET retry_at = :now
         WHERE retry_at IS NULL AND payment_id = ANY(ARRAY(SELECT json_array_elements_text(:cancelled)))""",
+    # By the index that the reading has just used, whose pages are in memory.
     "changed_transactions": f"""
         UPDATE payments_worker.transactions stored
         SET ({_names(Transaction, without=_FIXED)}) = ({_names(Transaction, "given.", without=_FIXED)})
         FROM json_populate_recordset(NULL::payments_worker.transactions, :changed_transactions) given
-        WHERE stored.id = given.id""",
+        WHERE stored.payment_id = given.payment_id AND stored.attempt = given.attempt""",
     "finished_work": """
         DELETE FROM payments_worker.work
         WHERE transaction_id = ANY(ARRAY(SELECT json_array_elements_text(:finished_work)))""",
