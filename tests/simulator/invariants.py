@@ -10,7 +10,9 @@ _UNDONE_REVERSALS = {"paid_twice", "reversal_impossible", "reversal_refused", "r
 
 
 def no_double_charge_stands_without_a_case(record):
-    if len(record.standing) > 1 and not record.open_cases() & (_DOUBTS | _UNDONE_REVERSALS):
+    # The first stated risk: a person has closed the warning, and the frozen worker sent afterwards.
+    warned = record.story.sent_frozen and "send_unrecorded" in record.cases_ever()
+    if len(record.standing) > 1 and not warned and not record.open_cases() & (_DOUBTS | _UNDONE_REVERSALS):
         yield record.standing
 
 

@@ -92,7 +92,7 @@ def _look_for_kept_requests(episode):
 
 
 def _judge(episode):
-    counts, digest, examples = episode.counts, sha256(), {}
+    counts, digest, examples, troubled = episode.counts, sha256(), {}, 0
     earlier = {subject.partition(":")[0]: promise for promise, subject, _ in reversed(episode.violations)}
     for record in read_records(episode):
         digest.update(repr((record.history, record.events, record.cases)).encode())
@@ -106,11 +106,13 @@ def _judge(episode):
         counts.update(f"{each.origin}s" for each in record.transactions if each.previous_transaction_id)
         counts.update(f"open cases: {each.reason}" for each in record.cases if each.is_open)
         counts.update({"events": len(record.events), "payments with an open case": bool(record.open_cases())})
+        # One kill gives this case to every send of its batch, so an episode can have hundreds by chance.
+        troubled += bool(record.open_cases() - {"send_unrecorded"})
     counts["payments"] = len(episode.stories)
     # Cases on everything would keep every other promise. Three standard deviations are left to chance.
     allowed = episode.mix.cases_max * counts["payments"]
-    if counts["payments with an open case"] > allowed + 3 * allowed**0.5:
-        episode.violate("cases stay rare", "", f"{counts['payments with an open case']} payments have one")
+    if troubled > allowed + 3 * allowed**0.5:
+        episode.violate("cases stay rare", "", f"{troubled} payments have one")
     return Result(episode.seed, counts, episode.violations, examples, digest.hexdigest())
 
 
