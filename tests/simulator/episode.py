@@ -29,6 +29,8 @@ TICK_SECONDS = 20
 STORM_SECONDS = 18 * MINUTE
 HEALED_AT = 30 * HOUR
 _GIVE_UP_AT = 60 * DAY
+# A write that always fails would be retried until then.
+_VIOLATIONS_MAX = 100
 _STEP = timedelta(microseconds=100)
 _ROUNDS_PER_TICK = 2
 
@@ -83,7 +85,7 @@ class Episode:
             after_tick(self)
             times = [*due.values(), self._agenda.next_due(), self._troubles.next_due()]
             times += [provider.next_due() for provider in self.providers.values()]
-            if not any(times):
+            if not any(times) or len(self.violations) > _VIOLATIONS_MAX:
                 return
             self._move_on(min(filter(None, times)))
         self.violate("once healed, the work comes to an end", self.query(_LEFT)[0][0] or "", due)
@@ -214,6 +216,8 @@ class Episode:
             self._waiting.pop()()
         except machines.Killed:
             self.counts["processes killed at a statement"] += 1
+        except Exception as error:
+            self.violate("no service raises", "", repr(error))
         finally:
             self._mortal, self.core.locks.dying = was_mortal, False
             self.clock.time += _STEP

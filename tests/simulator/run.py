@@ -64,8 +64,8 @@ def simulate(postgres, redis_url, seed, payments, mix="harsh"):
         with _logged_errors() as errors:
             episode = Episode(postgres.url_of(name), redis_url, seed, payments, MIXES[mix])
             try:
+                episode.violations = errors
                 episode.run(_look_for_kept_requests)
-                episode.violations += errors
                 return _judge(episode)
             finally:
                 episode.core.close()
