@@ -81,7 +81,12 @@ def in_parallel(job, items, processes):
 
 
 def _do_share(job, items):
-    with scratch_directory() as folder, Postgres(folder, durable=False) as postgres, Redis(folder) as cache:
+    # Autovacuum comes at a time of its own, and changes plans and so the order of rows. No seed replays that.
+    with (
+        scratch_directory() as folder,
+        Postgres(folder, durable=False, autovacuum="off") as postgres,
+        Redis(folder) as cache,
+    ):
         return [job((postgres, cache.url), item) for item in items]
 
 
