@@ -11,7 +11,7 @@ from .visit import Visit, page
 def focused_page(visit: Visit) -> Response:
     core, after = visit.core, visit.read(TransactionPosition).cursor
     filters = Filters(provider=visit.read(Filters).provider, queue="focused", state="open")
-    waiting = backlogs.by_provider(core, backlogs.current_totals(core))
+    waiting = backlogs.current(core)
     return visit.show(
         "focused.html",
         filters=filters,

@@ -93,7 +93,7 @@ def _providers(core: Core) -> Iterator[Finding]:
         detail = "None is configured, so every report is refused. Add a [providers.NAME] section."
         yield Finding("providers", Level.WARNING, detail)
     now = core.clock.now()
-    for name, load in backlogs.by_provider(core, backlogs.current_totals(core)).items():
+    for name, load in backlogs.current(core).items():
         if name not in core.adapters:
             detail = (
                 f"It is not configured, yet has unfinished work ({load.open:,} open) that nobody will do."

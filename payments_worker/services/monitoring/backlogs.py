@@ -37,6 +37,10 @@ class Backlog(Struct, kw_only=True):
     cases: dict[str, int]
 
 
+def current(core: Core) -> dict[str, Backlog]:
+    return by_provider(core, current_totals(core))
+
+
 def current_totals(core: Core) -> ByProvider:
     catch_up(core)
     return measures.totals(core.database)

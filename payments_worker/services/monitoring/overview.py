@@ -84,12 +84,12 @@ def overview(core: Core, period: timedelta = timedelta(hours=24)) -> Overview:
     now, totals = core.clock.now(), backlogs.current_totals(core)
     span, since = _steps(now, period)
     in_period = measures.sums(core.database, span, COUNTERS, since)
-    routes = routing.routes(core)
+    routes, of_all = routing.routes(core), _together(totals)
     return Overview(
         now=now,
         since=since,
-        at_stake=backlogs.stakes(_together(totals)),
-        cases=dict(+_together(totals)[Measure.CASES]),
+        at_stake=backlogs.stakes(of_all),
+        cases=dict(+of_all[Measure.CASES]),
         providers=[
             ProviderOverview(name, routes.get(name), backlog, measures_of(in_period[name]))
             for name, backlog in backlogs.by_provider(core, totals).items()

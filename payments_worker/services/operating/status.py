@@ -70,7 +70,7 @@ def _providers(core: Core, now: datetime) -> list[ProviderStatus]:
             configured_mode=configured[name].mode if name in configured else None,
             **structs.asdict(backlog),
         )
-        for name, backlog in sorted(backlogs.by_provider(core, backlogs.current_totals(core)).items())
+        for name, backlog in sorted(backlogs.current(core).items())
     ]
 
 
