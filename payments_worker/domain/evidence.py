@@ -16,7 +16,10 @@ class Status(StrEnum):
     PROCESSING = "PROCESSING"
     FAILED = "FAILED"
     SUCCESS = "SUCCESS"
+    # Given back: a void, a refund or an expiry.
     REVERSED = "REVERSED"
+    # Taken back after a success: a bank's return, a lost dispute or a withdrawn deposit.
+    RETURNED = "RETURNED"
     NOT_REVERSIBLE = "NOT_REVERSIBLE"
 
 
@@ -34,8 +37,10 @@ class Answer(Struct, omit_defaults=True, gc=False):
     """What a provider said, in our words. Adapters return these; no other part of a reply is kept."""
 
     status: Status
+    # For SUCCESS: what was approved. For REVERSED and RETURNED: what went back, if not all of it.
     amount_minor: int | None = None
     currency: str | None = None
+    # The provider's id of the execution: never that of a refund, capture or dispute of it.
     provider_reference: str | None = None
     # The provider's own code, and for FAILED its class (soft if absent).
     code: str | None = None
@@ -54,6 +59,27 @@ class Answer(Struct, omit_defaults=True, gc=False):
     reason: str | None = None
     # For NO_ANSWER. Absent, it is UNUSABLE_REPLY.
     cause: NoAnswerCause | None = None
+    # For SUCCESS: what was captured, where that is less than was approved.
+    paid_minor: int | None = None
+    # All that has gone back so far. With it, `amount_minor` is what was approved, whatever the status.
+    returned_minor: int | None = None
+    # The provider's id of one movement of `amount_minor`: a refund or cancel (REVERSED), a return (RETURNED)
+    # or a capture (SUCCESS). Movements with different ids add up. With `disputed`, the dispute's id.
+    movement_id: str | None = None
+    # That movement has been undone, as when a refund fails or a dispute is won.
+    undone: bool = False
+    # For SUCCESS and HINT: True while a dispute is open, False once it has ended.
+    disputed: bool | None = None
+    # The adapter vouches that `provider_reference` is a payment of its own, which `reverse` can address.
+    separate: bool = False
+    # What it is about. It is never applied to a transaction of another kind.
+    kind: Kind | None = None
+    # For PROCESSING: how long after it was sent this method should have ended.
+    expected_within_seconds: float | None = None
+    # For FAILED: the provider may yet approve it, so it is rechecked and nothing is paid again on it.
+    may_still_succeed: bool = False
+    # What else the same reply told: further executions under our reference, or movements of this one.
+    others: "tuple[Answer, ...]" = ()
 
 
 class Evidence(Struct, omit_defaults=True, gc=False):

@@ -37,6 +37,8 @@ class PaymentState(StrEnum):
 class Kind(StrEnum):
     CHARGE = "charge"
     TRANSFER = "transfer"
+    CAPTURE = "capture"
+    VOID = "void"
     REFUND = "refund"
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ..domain.evidence import Answer
-from ..domain.model import Transaction
 from ..settings.provider import ProviderSettings
 from ..transport.messages import Operation
 from .declines import ISO_8583, DeclineTable, declined
+from .facts import TransactionFacts
 
 
 class BadSignature(Exception):
@@ -42,20 +42,26 @@ class Adapter:
     requests_per_operation = 1
     # The keys of a report's `lookup` without which the provider cannot be asked.
     lookup_keys: tuple[str, ...] = ()
+    # The keys of `lookup` that name no one attempt, such as a customer. A renewal inherits only these.
+    shared_lookup_keys: tuple[str, ...] = ()
+    # The keys of `lookup` that choose an account at the provider. They are shared too.
+    account_lookup_keys: tuple[str, ...] = ()
+    # What the provider's calls lack to tell a new attempt of ours from the one before, if anything.
+    new_attempts_lack: str | None = None
     decline_table: DeclineTable = ISO_8583
 
     def __init__(self, settings: ProviderSettings) -> None:
         self.settings = settings
 
-    def inquire(self, transaction: Transaction) -> Operation[Answer]:
+    def inquire(self, transaction: TransactionFacts) -> Operation[Answer]:
         """Ask about the transaction by our reference. Must move no money."""
         raise NotImplementedError
 
-    def send(self, transaction: Transaction, request: dict[str, Any]) -> Operation[Answer]:
+    def send(self, transaction: TransactionFacts, request: dict[str, Any]) -> Operation[Answer]:
         """Send the stored request under the transaction's reference and idempotency key."""
         raise NotImplementedError
 
-    def reverse(self, transaction: Transaction) -> Operation[Answer]:
+    def reverse(self, transaction: TransactionFacts) -> Operation[Answer]:
         """Undo a charge, safely if repeated. PROCESSING means accepted but not confirmed."""
         raise NotImplementedError
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..domain.evidence import Answer, Status, no_answer
-from ..domain.model import DeclineClass, Transaction
+from ..domain.model import DeclineClass
+from .facts import TransactionFacts
 
 REVERSAL_REASON = "Reversed after a timeout"
 
@@ -20,7 +21,7 @@ class Cancel(NamedTuple):
     currency: str
 
 
-def marked(reason: str | None, refund: Transaction) -> str:
+def marked(reason: str | None, refund: TransactionFacts) -> str:
     """The reason, ending in the refund's reference and no other."""
     if reason and reference_in(reason) == refund.id:
         return reason
@@ -31,7 +32,7 @@ def reference_in(reason: str) -> str | None:
     return match[1] if (match := _MARK.search(reason)) else None
 
 
-def refund_answer(refund: Transaction, cancels: Sequence[Cancel]) -> Answer:
+def refund_answer(refund: TransactionFacts, cancels: Sequence[Cancel]) -> Answer:
     """What a payment's cancels say of one refund."""
     ours = [cancel for cancel in cancels if reference_in(cancel.reason) == refund.id]
     standing = [cancel for cancel in ours if cancel.status is not Status.FAILED]

@@ -12,10 +12,11 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from ..domain.evidence import Answer, Status
-from ..domain.model import TimeoutType, Transaction
+from ..domain.model import TimeoutType
 from ..transport.messages import NoReply, Operation, Reply, Request
 from .adapter import Adapter, BadSignature, UnreadableCallback
 from .double import Double, Handler, drive, example_transaction
+from .facts import TransactionFacts
 
 __all__ = ["AdapterContract", "Double", "drive", "example_transaction"]
 
@@ -36,7 +37,7 @@ _NO_ANSWERS = (
     Reply(500, _JSON, b"{}"),
 )
 
-Operate = Callable[[Transaction], Operation[Answer]]
+Operate = Callable[[TransactionFacts], Operation[Answer]]
 
 
 def _expect(holds: object, promise: str, seen: object) -> None:
@@ -48,7 +49,7 @@ def _expect_status(answer: Answer, *statuses: Status) -> None:
     _expect(answer.status in statuses, f"expected {' or '.join(statuses)}", answer)
 
 
-def _expect_success(answer: Answer, transaction: Transaction) -> None:
+def _expect_success(answer: Answer, transaction: TransactionFacts) -> None:
     _expect_status(answer, Status.SUCCESS)
     money = (transaction.amount_minor, transaction.currency)
     _expect((answer.amount_minor, answer.currency) == money, f"the provider has {money}", answer)
@@ -203,7 +204,7 @@ class AdapterContract(ABC):
         _needs(self.adapter.has_inquiry, "inquiry")
         return drive(self.adapter.inquire(self.transaction), self.double.handle)
 
-    def _send(self, transaction: Transaction) -> Operation[Answer]:
+    def _send(self, transaction: TransactionFacts) -> Operation[Answer]:
         return self.adapter.send(transaction, self.double.stored_request(transaction))
 
     def _operations(self) -> Iterator[Operate]:
@@ -230,6 +231,6 @@ class AdapterContract(ABC):
             raise SkipTest("the provider has no callbacks")
         return {name.lower(): value for name, value in callback[0].items()}, callback[1]
 
-    def _expect_paid(self, transaction: Transaction, *, times: int) -> None:
+    def _expect_paid(self, transaction: TransactionFacts, *, times: int) -> None:
         paid = self.double.paid_minor(transaction)
         _expect(paid == times * transaction.amount_minor, f"the ledger shows it paid {times} times", paid)

@@ -8,33 +8,29 @@ from typing import Any
 from requests.structures import CaseInsensitiveDict
 
 from ..domain.evidence import Answer
-from ..domain.model import Kind, Origin, Progress, State, Transaction
+from ..domain.model import Kind, State
 from ..transport.messages import NoReply, Operation, Reply, Request
+from .facts import TransactionFacts
 from .replies import guarded
 
 Handler = Callable[[Request], Reply]
 
 
-def example_transaction(reference: str, **changes: Any) -> Transaction:
+def example_transaction(reference: str, **changes: Any) -> TransactionFacts:
     now = datetime.now(UTC)
     fields: dict[str, Any] = {
         "id": reference,
         "payment_id": reference,
-        "attempt": 1,
         "provider": "double",
         "kind": Kind.CHARGE,
         "amount_minor": 4990,
         "currency": "EUR",
         "idempotency_key": reference,
-        "origin": Origin.REPORT,
         "sent_at": now,
         "reported_at": now,
         "state": State.TIMEOUT,
-        "progress": Progress(),
-        "focused": False,
-        "renewal": False,
     }
-    return Transaction(**fields | changes)
+    return TransactionFacts(**fields | changes)
 
 
 def drive(operation: Operation[Answer], handle: Handler) -> Answer:
@@ -68,29 +64,29 @@ class Double(ABC):
         """Answer a request as the provider would, moving money in the ledger if the request does."""
 
     @abstractmethod
-    def approve(self, transaction: Transaction) -> None:
+    def approve(self, transaction: TransactionFacts) -> None:
         """The gateway's original request arrived, and the money moved."""
 
     @abstractmethod
-    def decline(self, transaction: Transaction) -> None:
+    def decline(self, transaction: TransactionFacts) -> None:
         """The original request arrived, and was declined."""
 
     @abstractmethod
-    def leave_processing(self, transaction: Transaction) -> None:
+    def leave_processing(self, transaction: TransactionFacts) -> None:
         """The original request arrived, and has no result yet."""
 
     @abstractmethod
-    def paid_minor(self, transaction: Transaction) -> int:
+    def paid_minor(self, transaction: TransactionFacts) -> int:
         """The money taken or held under this reference, less what was given back, in ISO minor units."""
 
-    def transaction(self, reference: str) -> Transaction:
+    def transaction(self, reference: str) -> TransactionFacts:
         """A timed-out transaction as the gateway would report it. Override to set a currency or `lookup`."""
         return example_transaction(reference)
 
-    def stored_request(self, transaction: Transaction) -> dict[str, Any]:
+    def stored_request(self, transaction: TransactionFacts) -> dict[str, Any]:
         """The report's `request`, which the provider would approve."""
         return {}
 
-    def callback(self, transaction: Transaction) -> tuple[Mapping[str, str], bytes] | None:
+    def callback(self, transaction: TransactionFacts) -> tuple[Mapping[str, str], bytes] | None:
         """The headers and body that announce the transaction's approval, if the provider sends any."""
         return None

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..domain.model import Transaction
 from ..domain.money import EXPONENTS
 from ..transport.messages import Reply, Request
 from .adapter import UnreadableCallback
+from .facts import TransactionFacts
 from .replies import Unanswered
 
 T = TypeVar("T")
@@ -52,11 +52,11 @@ def basic_authorization(username: str, password: str = "") -> str:
     return "Basic " + b64encode(f"{username}:{password}".encode()).decode()
 
 
-def looked_up(transaction: Transaction, key: str) -> str | None:
+def looked_up(transaction: TransactionFacts, key: str) -> str | None:
     return (transaction.lookup or {}).get(key)
 
 
-def reversal_key(transaction: Transaction, purpose: object) -> str:
+def reversal_key(transaction: TransactionFacts, purpose: object) -> str:
     """An idempotency key that every provider accepts, and that no request of the gateway's has."""
     return "pw-undo-" + sha256(f"{purpose}\n{transaction.id}".encode()).hexdigest()[:48]
 

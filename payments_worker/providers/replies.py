@@ -9,7 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from ..domain.evidence import Answer, NoAnswerCause, Status, no_answer
-from ..domain.model import DeclineClass, TimeoutType
+from ..domain.model import DeclineClass, Kind, TimeoutType
 from ..domain.money import AMOUNT_MINOR_MAX
 from ..transport.messages import NoReply, Operation, Reply
 
@@ -99,11 +99,21 @@ def storable(answer: Answer) -> Answer:
     """The answer, changed in place so that no value of a provider's can make a batch's write fail."""
     if type(answer) is not Answer or type(answer.status) is not Status:
         return no_answer("the adapter returned something other than an Answer with a Status")
-    amount = answer.amount_minor
-    if amount is not None and (type(amount) is not int or not 0 <= amount <= AMOUNT_MINOR_MAX):
-        if answer.status is Status.SUCCESS:
-            return no_answer("a success whose amount is not a whole number of minor units in range")
-        answer.amount_minor = None
+    for amount in (answer.amount_minor, answer.paid_minor, answer.returned_minor):
+        if amount is not None and (type(amount) is not int or not 0 <= amount <= AMOUNT_MINOR_MAX):
+            if answer.status is Status.SUCCESS:
+                return no_answer("a success whose amount is not a whole number of minor units in range")
+            if answer.status in (Status.REVERSED, Status.RETURNED):
+                return no_answer("a return whose amount is not a whole number of minor units in range")
+            answer.amount_minor = answer.paid_minor = answer.returned_minor = None
+    if answer.others:
+        answer.others = tuple(map(storable, answer.others))
+    if answer.movement_id is not None:
+        answer.movement_id = storable_text(answer.movement_id)
+    if answer.kind is not None and type(answer.kind) is not Kind:
+        return no_answer("the adapter's kind is not a Kind")
+    if (within := answer.expected_within_seconds) is not None:
+        answer.expected_within_seconds = _seconds(within, _ADVICE_SECONDS_MAX)
     if answer.currency is not None:
         answer.currency = storable_text(answer.currency).upper()
     if answer.provider_reference is not None:
@@ -120,8 +130,12 @@ def storable(answer: Answer) -> Answer:
         return no_answer("the adapter's decline_class is not a DeclineClass")
     if (wait := answer.retry_after_seconds) is not None:
         longest = QUIET_SECONDS_MAX if answer.status is Status.NO_ANSWER else _ADVICE_SECONDS_MAX
-        answer.retry_after_seconds = min(wait, longest) if type(wait) in (int, float) and wait >= 0 else None
+        answer.retry_after_seconds = _seconds(wait, longest)
     return answer
+
+
+def _seconds(given: float, longest: float) -> float | None:
+    return min(given, longest) if type(given) in (int, float) and given >= 0 else None
 
 
 def storable_text(value: object) -> str:

@@ -10,10 +10,10 @@ from urllib.parse import quote, quote_plus
 from pydantic import SecretStr
 
 from ..domain.evidence import Answer
-from ..domain.model import Transaction
 from ..transport.drivers import open_transport, run
 from ..transport.messages import Operation, Request
 from .adapter import Adapter
+from .facts import TransactionFacts
 from .replies import guarded
 
 HIDDEN = "[hidden]"
@@ -44,7 +44,7 @@ class Exchange:
     reply: Message | None = None
 
 
-def try_inquiry(adapter: Adapter, transaction: Transaction) -> tuple[list[Exchange], Answer]:
+def try_inquiry(adapter: Adapter, transaction: TransactionFacts) -> tuple[list[Exchange], Answer]:
     settings = adapter.settings
     connect, read = settings.connect_timeout.total_seconds(), settings.read_timeout.total_seconds()
     recorder = _Recorder(adapter)

@@ -54,7 +54,7 @@ class Settlement(Layout):
     cut_off: time = time()
     dated_by: Literal["transaction", "settlement"] | None = None
     # The kinds of transaction that the reports list, and that can therefore be missing.
-    lists: Annotated[tuple[Kind, ...], Listed] = tuple(Kind)
+    lists: Annotated[tuple[Kind, ...], Listed] = (Kind.CHARGE, Kind.TRANSFER, Kind.REFUND)
     pull: bool = True
     pull_after: Duration = timedelta(hours=12)
     ledger: Layout = Layout()

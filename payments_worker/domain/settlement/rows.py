@@ -21,6 +21,12 @@ class Effect(StrEnum):
     REVERSED = "reversed"
     # A provider's API says that nothing is left of the charge, in however many parts it went back.
     REVERSED_IN_FULL = "reversed_in_full"
+    # All that has gone back so far, from an export with one row for each payment.
+    RETURNED_SO_FAR = "returned_so_far"
+    # A bank's return, or a chargeback.
+    TAKEN_BACK = "taken_back"
+    # A chargeback that was won.
+    TAKEN_BACK_RETURNED = "taken_back_returned"
     FAILED = "failed"
     IGNORE = "ignore"
     UNKNOWN = "unknown"

@@ -6,10 +6,11 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ...domain.evidence import Answer, Status, no_answer
-from ...domain.model import Kind, Transaction
+from ...domain.model import Kind
 from ...settings.values import reveal
 from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, Callback
+from ..facts import TransactionFacts
 from ..payloads import looked_up, post_json, read_as, read_error, reversal_key
 from ..replies import http_error, segment
 from .objects import DECLINES, UNITS, Amount, refused
@@ -58,7 +59,7 @@ class AdyenAdapter(Adapter):
     legal_reference = rf"[\x20-\x7e]{{1,{_REFERENCE_LENGTH_MAX - len(REVERSAL_SUFFIX)}}}"
     legal_key = r"[\x21-\x7e]{1,64}"
 
-    def send(self, transaction: Transaction, request: dict[str, Any]) -> Operation[Answer]:
+    def send(self, transaction: TransactionFacts, request: dict[str, Any]) -> Operation[Answer]:
         if transaction.kind is Kind.TRANSFER:
             return no_answer("the adyen adapter handles charges and refunds, not transfers")
         if request.get("merchantAccount") not in (None, self.settings.merchant_account):
@@ -77,7 +78,7 @@ class AdyenAdapter(Adapter):
         reply = yield self._post(f"payments/{segment(payment)}/refunds", transaction.idempotency_key, body)
         return _receipt(reply, transaction.id) if reply.status == 201 else _error(reply)
 
-    def reverse(self, transaction: Transaction) -> Operation[Answer]:
+    def reverse(self, transaction: TransactionFacts) -> Operation[Answer]:
         reference = transaction.id + REVERSAL_SUFFIX
         body = {"reference": reference if len(reference) <= _REFERENCE_LENGTH_MAX else transaction.id}
         if transaction.provider_reference:
@@ -99,7 +100,7 @@ class AdyenAdapter(Adapter):
         body = {**body, "merchantAccount": settings.merchant_account}
         return post_json(f"{settings.base_url.rstrip('/')}/{path}", headers, key, body)
 
-    def _outcome(self, transaction: Transaction, request: Mapping[str, Any], reply: Reply) -> Answer:
+    def _outcome(self, transaction: TransactionFacts, request: Mapping[str, Any], reply: Reply) -> Answer:
         result = read_as(reply, Result)
         code, reference = result.result_code, result.psp_reference
         if result.merchant_reference not in (None, transaction.id):

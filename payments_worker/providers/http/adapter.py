@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...domain.evidence import Answer, Status, no_answer
-from ...domain.model import Transaction
 from ...settings import ConfigurationError
 from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, BadSignature, Callback
+from ..facts import TransactionFacts
 from .callbacks import CallbackReader
 from .calls import RequestBuilder
 from .credentials import Tokens, fixed_authorization
@@ -58,16 +58,16 @@ class HttpAdapter(Adapter):
         if self._callbacks and not self._callbacks.is_believed and not self.has_inquiry:
             raise ConfigurationError("callback: not signed in full, it can only set off an inquiry; map one")
 
-    def inquire(self, transaction: Transaction) -> Operation[Answer]:
+    def inquire(self, transaction: TransactionFacts) -> Operation[Answer]:
         return self._call("inquiry", transaction, None)
 
-    def send(self, transaction: Transaction, request: dict[str, Any]) -> Operation[Answer]:
+    def send(self, transaction: TransactionFacts, request: dict[str, Any]) -> Operation[Answer]:
         answer = yield from self._call("send", transaction, request)
         if answer.status in (Status.NOT_FOUND, Status.NOT_REVERSIBLE):
             return no_answer("the reply to a send is neither an approval nor a decline")
         return answer
 
-    def reverse(self, transaction: Transaction) -> Operation[Answer]:
+    def reverse(self, transaction: TransactionFacts) -> Operation[Answer]:
         return self._call("reversal", transaction, None)
 
     def read_decline(self, code: str | None, advice_code: str | None) -> Answer:
@@ -80,7 +80,7 @@ class HttpAdapter(Adapter):
             raise BadSignature
         return self._callbacks.read(headers, body)
 
-    def _call(self, name: str, transaction: Transaction, stored: Stored) -> Operation[Answer]:
+    def _call(self, name: str, transaction: TransactionFacts, stored: Stored) -> Operation[Answer]:
         call = self._calls[name]
         request = call.builder.build(transaction, stored)
         expected = call.expected_reference(transaction, stored) if call.expected_reference else None

@@ -18,7 +18,7 @@ from .mapping import OUR_REFERENCE, HttpSettings
 from .reading import Reader
 from .signatures import HmacCheck
 
-_NEWS = (Status.PROCESSING, Status.FAILED, Status.SUCCESS, Status.REVERSED)
+_NEWS = (Status.PROCESSING, Status.FAILED, Status.SUCCESS, Status.REVERSED, Status.RETURNED)
 
 
 class CallbackReader:

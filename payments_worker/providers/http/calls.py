@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from ...domain.model import Transaction
 from ...settings import ConfigurationError
 from ...transport.messages import Request
+from ..facts import TransactionFacts
 from ..payloads import FORM, encode_json
 from ..replies import Unanswered, segment
 from .mapping import CallMapping, HttpSettings
@@ -42,7 +42,7 @@ class RequestBuilder:
         self.header_names = set(self._headers)
         _check(name, call, self.placeholders)
 
-    def build(self, transaction: Transaction, request: Stored) -> Request:
+    def build(self, transaction: TransactionFacts, request: Stored) -> Request:
         url = self._base_url + self._path(transaction, request)
         if self._query:
             query = {name: render(transaction, request) for name, render in self._query.items()}

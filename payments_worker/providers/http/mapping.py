@@ -9,7 +9,9 @@ from ...settings.provider import ProviderSettings
 from ...settings.values import PositiveDuration, Secrets, Section, WebAddress
 
 Encoding = Literal["json", "form"]
-StatusTable = dict[str, Literal["SUCCESS", "FAILED", "PROCESSING", "NOT_FOUND", "REVERSED", "NOT_REVERSIBLE"]]
+StatusTable = dict[
+    str, Literal["SUCCESS", "FAILED", "PROCESSING", "NOT_FOUND", "REVERSED", "RETURNED", "NOT_REVERSIBLE"]
+]
 
 
 ANY_STATUS = "*"
@@ -27,6 +29,10 @@ class ReplyMapping(Section):
     code: str | None = None
     advice_code: str | None = None
     captured: str | None = None
+    paid: str | None = None
+    returned: str | None = None
+    disputed: str | None = None
+    kind: str | None = None
 
     expected_reference: str = OUR_REFERENCE
     # No default: a guess could make 10.00 match 1,000.
@@ -98,6 +104,8 @@ class HttpSettings(ProviderSettings):
     has_inquiry: bool = True
     has_send: bool = True
     has_reversal: bool = True
+    # Each provider reference is a payment of its own, and the reversal undoes only the one that it names.
+    separate_references: bool = False
     legal_reference: str | None = None
     legal_key: str | None = None
 
@@ -110,9 +118,8 @@ class HttpSettings(ProviderSettings):
     def calls(self) -> dict[str, CallMapping]:
         """Once one call is mapped, the provider is not the reference one, and has only the calls mapped."""
         mapped = {name: call for name in REFERENCE_CALLS if (call := getattr(self, name))}
-        return {
-            name: call for name, call in (mapped or REFERENCE_CALLS).items() if getattr(self, f"has_{name}")
-        }
+        reference = REFERENCE_CALLS | ({"reversal": _ADDRESSED_REVERSAL} if self.separate_references else {})
+        return {name: call for name, call in (mapped or reference).items() if getattr(self, f"has_{name}")}
 
     def reply_to(self, own: ReplyMapping) -> ReplyMapping:
         """A call's keys over the shared ones. With a status of its own, it inherits no default."""
@@ -131,7 +138,17 @@ REFERENCE_REPLY = ReplyMapping(
     code="code",
     advice_code="advice_code",
     captured="captured",
-    statuses={"SUCCESS": "SUCCESS", "FAILED": "FAILED", "PROCESSING": "PROCESSING", "REVERSED": "REVERSED"},
+    paid="paid_minor",
+    returned="returned_minor",
+    disputed="disputed",
+    kind="kind",
+    statuses={
+        "SUCCESS": "SUCCESS",
+        "FAILED": "FAILED",
+        "PROCESSING": "PROCESSING",
+        "REVERSED": "REVERSED",
+        "RETURNED": "RETURNED",
+    },
     errors={404: {"NOT_FOUND": "NOT_FOUND"}},
 )
 
@@ -154,3 +171,6 @@ REFERENCE_CALLS = {
         reply=ReplyMapping(errors={**REFERENCE_REPLY.errors, 422: {"NOT_REVERSIBLE": "NOT_REVERSIBLE"}}),
     ),
 }
+_ADDRESSED_REVERSAL = REFERENCE_CALLS["reversal"].model_copy(
+    update={"body": {"provider_reference": "{provider_reference}"}}
+)

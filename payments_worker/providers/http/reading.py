@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...domain.evidence import Answer, Status, no_answer
+from ...domain.model import Kind
 from ...domain.money import EXPONENTS, to_minor
 from ...settings import ConfigurationError
 from ...transport.messages import Reply
@@ -16,7 +17,9 @@ from .fields import Pick, compile_path, decode, scalar
 from .mapping import ANY_STATUS, HttpSettings, ReplyMapping, StatusTable
 
 _AMOUNT = re.compile(r"[0-9]{1,20}(\.[0-9]{1,8})?")
-_FLAGS = {"true": True, "false": False}
+_FLAGS: dict[str | None, bool] = {"true": True, "false": False}
+_KINDS: dict[str | None, Kind] = {kind.value: kind for kind in Kind}
+_MOVE_MONEY = (Status.SUCCESS, Status.REVERSED, Status.RETURNED)
 # Replies that say "we have nothing" seldom repeat the reference.
 _MAY_OMIT_REFERENCE = (Status.NOT_FOUND, Status.NOT_REVERSIBLE)
 
@@ -37,6 +40,8 @@ class Reader:
         self.reference, self._status, self._code = path("reference"), path("status"), path("code")
         self._amount, self._currency, self._captured = path("amount"), path("currency"), path("captured")
         self._provider_reference, self._advice_code = path("provider_reference"), path("advice_code")
+        self._paid, self._returned, self._disputed = path("paid"), path("returned"), path("disputed")
+        self._kind, self._separate = path("kind"), settings.separate_references
         self._statuses = _table(mapping.statuses)
         self._errors = {http_status: _table(table) for http_status, table in mapping.errors.items()}
         table = ISO_8583 if mapping.decline_table == "iso8583" else {}
@@ -64,30 +69,44 @@ class Reader:
         provider_reference = scalar(self._provider_reference(document))
         if status is Status.FAILED:
             advice_code = scalar(self._advice_code(document))
-            return self.declined(code, advice_code=advice_code, provider_reference=provider_reference)
-        if status is not Status.SUCCESS:
-            return Answer(status, provider_reference=provider_reference, code=code)
-        amount_minor, currency = self._money(document)
-        captured = _FLAGS.get(scalar(self._captured(document)) or "")
-        return Answer(status, amount_minor, currency, provider_reference, code, captured=captured)
+            answer = self.declined(code, advice_code=advice_code, provider_reference=provider_reference)
+        else:
+            answer = Answer(status, provider_reference=provider_reference, code=code)
+        if status in _MOVE_MONEY:
+            self._read_money(document, answer)
+        answer.kind = _KINDS.get(scalar(self._kind(document)))
+        answer.separate = self._separate and provider_reference is not None
+        return answer
 
-    def _money(self, document: Any) -> tuple[int, str]:
+    def _read_money(self, document: Any, answer: Answer) -> None:
         amount, currency = self._amount(document), self._currency(document)
-        if amount is None or not currency or type(currency) is not str:
-            raise Unanswered("a success without an amount and a currency")
-        currency = currency.upper()
+        answer.currency = currency.upper() if currency and type(currency) is str else None
+        if answer.status is Status.SUCCESS:
+            if amount is None or answer.currency is None:
+                raise Unanswered("a success without an amount and a currency")
+            answer.captured = _FLAGS.get(scalar(self._captured(document)))
+            answer.disputed = _FLAGS.get(scalar(self._disputed(document)))
+        elif amount is not None:
+            # Money that goes back is written with either sign.
+            amount = (scalar(amount) or "").removeprefix("-")
+        answer.amount_minor = self._minor(amount, answer)
+        answer.paid_minor = self._minor(self._paid(document), answer)
+        answer.returned_minor = self._minor(self._returned(document), answer)
+
+    def _minor(self, amount: object, answer: Answer) -> int | None:
         is_minor = self.mapping.amount_unit == "minor"
-        if is_minor and type(amount) is int:
-            return amount, currency
+        if amount is None or (is_minor and type(amount) is int):
+            return amount
+        what = "a success" if answer.status is Status.SUCCESS else "a return"
         match = _AMOUNT.fullmatch(scalar(amount) or "")
         if match and is_minor and not match[1]:
-            return int(match[0]), currency
-        if match and not is_minor and currency in EXPONENTS:
+            return int(match[0])
+        if match and not is_minor and answer.currency in EXPONENTS:
             try:
-                return to_minor(Decimal(match[0]), currency), currency
+                return to_minor(Decimal(match[0]), answer.currency)
             except ValueError:
-                raise Unanswered("a success with more decimals than its currency has") from None
-        raise Unanswered("a success whose amount or currency cannot be read")
+                raise Unanswered(f"{what} with more decimals than its currency has") from None
+        raise Unanswered(f"{what} whose amount or currency cannot be read")
 
 
 def _table(statuses: StatusTable) -> dict[str | None, Status]:

@@ -9,15 +9,15 @@ from string import Formatter
 from typing import Any
 from uuid import uuid4
 
-from ...domain.model import Transaction
 from ...domain.money import to_major
 from ...settings import ConfigurationError
+from ..facts import TransactionFacts
 from ..payloads import encode_json
 from ..replies import Unanswered
 from .mapping import HttpSettings
 
 Stored = dict[str, Any] | None
-Render = Callable[[Transaction, Stored], Any]
+Render = Callable[[TransactionFacts, Stored], Any]
 
 # A request that holds none of these, and no lookup key, does not say which transaction it is about.
 IDENTIFIERS = frozenset({"transaction_id", "idempotency_key", "payment_id", "order_id", "provider_reference"})
@@ -61,7 +61,7 @@ class Templates:
             for literal, name, form in split_template(key, template)
         ]
 
-        def render(transaction: Transaction, request: Stored) -> str:
+        def render(transaction: TransactionFacts, request: Stored) -> str:
             text = ""
             for literal, value in pieces:
                 text += literal if value is None else literal + escape(as_text(value(transaction, request)))
@@ -90,7 +90,7 @@ class Templates:
             return self._time(key, name, form)
         source = self._source(key, name)
 
-        def value(transaction: Transaction, request: Stored) -> Any:
+        def value(transaction: TransactionFacts, request: Stored) -> Any:
             if (found := source(transaction, request)) is None:
                 raise Unanswered(f"not sent: the report has no {name}")
             return found
@@ -129,7 +129,7 @@ class Templates:
             raise ConfigurationError(f"{key}: {{{name}:{form}}} needs the provider's timezone; set timezone")
         zone = self._settings.timezone
 
-        def value(transaction: Transaction, _: Stored) -> int | str:
+        def value(transaction: TransactionFacts, _: Stored) -> int | str:
             moment = (transaction.sent_at if name == "sent_at" else datetime.now(UTC)).astimezone(zone)
             if form == "unix":
                 return int(moment.timestamp())

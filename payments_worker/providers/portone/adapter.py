@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field
 
 from ...domain.evidence import Answer, Status, no_answer
-from ...domain.model import DeclineClass, Kind, Transaction
+from ...domain.model import DeclineClass, Kind
 from ...settings.events import WebhookSecrets
 from ...settings.provider import ProviderSettings
 from ...settings.values import Duration, PositiveDuration, Secrets, WebAddress, reveal
@@ -18,6 +18,7 @@ from ...transport.webhooks import is_signed
 from ..adapter import Adapter, BadSignature, Callback
 from ..cancels import REVERSAL_REASON, marked, refund_answer, refund_refused
 from ..declines import decline_table
+from ..facts import TransactionFacts
 from ..payloads import looked_up, post_json, read_as, read_callback_as, read_error, reversal_key
 from ..replies import Unanswered, http_error, segment
 from .objects import Cancelled, Error, Payment, Webhook
@@ -60,7 +61,7 @@ class PortOneAdapter(Adapter):
         super().__init__(settings)
         self._headers = {"Authorization": f"PortOne {reveal(settings.api_key)[0]}"}
 
-    def inquire(self, transaction: Transaction) -> Operation[Answer]:
+    def inquire(self, transaction: TransactionFacts) -> Operation[Answer]:
         payment = yield from self._find(transaction)
         if transaction.kind is Kind.CHARGE:
             return payment.answer(self.settings.decline_codes) if payment else Answer(Status.NOT_FOUND)
@@ -68,7 +69,7 @@ class PortOneAdapter(Adapter):
             return no_answer("the refunded payment was not found")
         return refund_answer(transaction, payment.cancels)
 
-    def send(self, transaction: Transaction, request: dict[str, Any]) -> Operation[Answer]:
+    def send(self, transaction: TransactionFacts, request: dict[str, Any]) -> Operation[Answer]:
         if transaction.kind is Kind.REFUND:
             action = "cancel"
             stamp = {"amount": transaction.amount_minor, "reason": marked(request.get("reason"), transaction)}
@@ -85,7 +86,7 @@ class PortOneAdapter(Adapter):
             no_answer("accepted, but not found afterwards") if answer.status is Status.NOT_FOUND else answer
         )
 
-    def _after_failed_send(self, transaction: Transaction, reply: Reply) -> Operation[Answer]:
+    def _after_failed_send(self, transaction: TransactionFacts, reply: Reply) -> Operation[Answer]:
         code = read_error(reply, Error).type
         if code == "IDEMPOTENCY_OUTSTANDING_REQUEST":
             return Answer(Status.PROCESSING, code=code)
@@ -103,7 +104,7 @@ class PortOneAdapter(Adapter):
             Answer(Status.PROCESSING, code=code) if code == "ALREADY_PAID" else http_error(reply.status, code)
         )
 
-    def reverse(self, transaction: Transaction) -> Operation[Answer]:
+    def reverse(self, transaction: TransactionFacts) -> Operation[Answer]:
         payment = yield from self._find(transaction)
         if payment is None:
             return Answer(Status.NOT_FOUND)
@@ -112,7 +113,7 @@ class PortOneAdapter(Adapter):
         if payment.status == "CANCELLED":
             return Answer(Status.REVERSED, provider_reference=payment.transaction_id)
         # A payment can be cancelled in full only once, so each try can have a key that holds no stored error.
-        key = reversal_key(transaction, transaction.progress.reversals_sent)
+        key = reversal_key(transaction, transaction.reversals_sent)
         body = {"reason": REVERSAL_REASON, **self._store(transaction)}
         reply = yield self._post(transaction, "cancel", key, body)
         if reply.status == 200:
@@ -131,7 +132,7 @@ class PortOneAdapter(Adapter):
         payment_id = (webhook.data or webhook).payment_id
         return Callback([(payment_id, Answer(Status.HINT))] if payment_id else [])
 
-    def _find(self, transaction: Transaction) -> Operation[Payment | None]:
+    def _find(self, transaction: TransactionFacts) -> Operation[Payment | None]:
         """A charge's payment, or the one that a refund returns."""
         url = f"{self._payment_url(transaction)}?{urlencode(self._store(transaction))}".removesuffix("?")
         reply = yield Request("GET", url, self._headers)
@@ -144,20 +145,20 @@ class PortOneAdapter(Adapter):
             raise Unanswered("it went through a test channel; outside production, set accept_test_channels")
         return payment
 
-    def _post(self, transaction: Transaction, action: str, key: str, body: Mapping[str, Any]) -> Request:
+    def _post(self, transaction: TransactionFacts, action: str, key: str, body: Mapping[str, Any]) -> Request:
         # PortOne wants the key in double quotes; the gateway may have reported it with or without them.
         quoted = '"' + key.strip('"') + '"'
         return post_json(f"{self._payment_url(transaction)}/{action}", self._headers, quoted, body)
 
-    def _payment_url(self, transaction: Transaction) -> str:
+    def _payment_url(self, transaction: TransactionFacts) -> str:
         return f"{self.settings.base_url.rstrip('/')}/payments/{segment(_payment_id(transaction))}"
 
-    def _store(self, transaction: Transaction) -> dict[str, str]:
+    def _store(self, transaction: TransactionFacts) -> dict[str, str]:
         store_id = looked_up(transaction, "store_id") or self.settings.store_id
         return {"storeId": store_id} if store_id else {}
 
 
-def _payment_id(transaction: Transaction) -> str:
+def _payment_id(transaction: TransactionFacts) -> str:
     if transaction.kind is Kind.CHARGE:
         return transaction.id
     if transaction.kind is Kind.TRANSFER:

@@ -5,9 +5,10 @@ from datetime import date
 from typing import Any
 
 from ...domain.evidence import Answer, Status, no_answer
-from ...domain.model import Kind, Transaction
+from ...domain.model import Kind
 from ...transport.messages import Operation, Reply
 from ..adapter import Adapter, Callback
+from ..facts import TransactionFacts
 from ..payloads import looked_up, read_as, read_error
 from ..replies import Unanswered, http_error, segment
 from ..settlement import SettlementPage
@@ -22,7 +23,7 @@ from .webhooks import read_webhook
 
 Found = Intent | Refund | Payout
 
-_FOUND_BY: dict[Kind, Callable[[Api, Transaction], Operation[Sequence[Found]]]] = {
+_FOUND_BY: dict[Kind, Callable[[Api, TransactionFacts], Operation[Sequence[Found]]]] = {
     Kind.CHARGE: find_intents,
     Kind.REFUND: find_refunds,
     Kind.TRANSFER: find_payouts,
@@ -43,11 +44,11 @@ class StripeAdapter(Adapter):
     legal_key = r"[\x21-\x7e]{1,255}"
     requests_per_operation = 4
 
-    def inquire(self, transaction: Transaction) -> Operation[Answer]:
+    def inquire(self, transaction: TransactionFacts) -> Operation[Answer]:
         found = self._the_one((yield from _FOUND_BY[transaction.kind](self._api(transaction), transaction)))
         return (yield from self._answer(transaction, found)) if found else Answer(Status.NOT_FOUND)
 
-    def send(self, transaction: Transaction, request: dict[str, Any]) -> Operation[Answer]:
+    def send(self, transaction: TransactionFacts, request: dict[str, Any]) -> Operation[Answer]:
         api = self._api(transaction)
         path, shape = _CREATED_BY[transaction.kind]
         form = dict(form_fields(request))
@@ -68,7 +69,7 @@ class StripeAdapter(Adapter):
             return checked(api, transaction, read_as(reply, shape)).answer(self.settings.decline_codes)
         return self._error_answer(reply)
 
-    def reverse(self, transaction: Transaction) -> Operation[Answer]:
+    def reverse(self, transaction: TransactionFacts) -> Operation[Answer]:
         api = self._api(transaction)
         intent = self._the_one((yield from find_intents(api, transaction)))
         if isinstance(intent, Intent):
@@ -81,7 +82,7 @@ class StripeAdapter(Adapter):
     def settlement_page(self, day: date, cursor: str | None) -> Operation[SettlementPage]:
         return balance_page(Api(self.settings), day, cursor)
 
-    def _api(self, transaction: Transaction) -> Api:
+    def _api(self, transaction: TransactionFacts) -> Api:
         return Api(self.settings, looked_up(transaction, "account"))
 
     def _the_one(self, found: Sequence[Found]) -> Found | None:
@@ -91,21 +92,21 @@ class StripeAdapter(Adapter):
             raise Unanswered("several of Stripe's objects carry this reference: it may have been paid twice")
         return next(iter(standing or found), None)
 
-    def _answer(self, transaction: Transaction, found: Found) -> Operation[Answer]:
+    def _answer(self, transaction: TransactionFacts, found: Found) -> Operation[Answer]:
         answer = found.answer(self.settings.decline_codes)
         if not isinstance(found, Intent):
             return answer
         if found.status == "succeeded":
             is_reversed = (yield from refund_status(self._api(transaction), found)) is Status.REVERSED
         else:
-            is_reversed = found.status == "canceled" and transaction.progress.reversal is not None
+            is_reversed = found.status == "canceled" and transaction.is_being_reversed
         if is_reversed:
             return Answer(Status.REVERSED, provider_reference=found.id)
         if _intent_to_confirm(transaction) and answer.status is Status.PROCESSING:
             answer.awaits_send = found.status in ("requires_confirmation", "requires_payment_method")
         return answer
 
-    def _stamp(self, transaction: Transaction, form: Mapping[str, str]) -> dict[str, str]:
+    def _stamp(self, transaction: TransactionFacts, form: Mapping[str, str]) -> dict[str, str]:
         stamp = {
             "amount": str(UNITS.to_provider(transaction.amount_minor, transaction.currency)),
             f"metadata[{self.settings.reference_key}]": transaction.id,
@@ -115,7 +116,7 @@ class StripeAdapter(Adapter):
             stamp["currency"] = transaction.currency.lower()
         return stamp
 
-    def _after_replay(self, transaction: Transaction, reply: Reply) -> Operation[Answer]:
+    def _after_replay(self, transaction: TransactionFacts, reply: Reply) -> Operation[Answer]:
         if reply.status == 200 and transaction.kind is Kind.CHARGE:
             intent = yield from read_intent(self._api(transaction), transaction, read_as(reply, Intent).id)
             return (yield from self._answer(transaction, intent))
@@ -138,7 +139,7 @@ class StripeAdapter(Adapter):
         return http_error(reply.status, error.code)
 
 
-def _intent_to_confirm(transaction: Transaction) -> str | None:
+def _intent_to_confirm(transaction: TransactionFacts) -> str | None:
     """Set where the request that timed out was the confirm of an existing PaymentIntent."""
     return looked_up(transaction, "payment_intent") if transaction.kind is Kind.CHARGE else None
 

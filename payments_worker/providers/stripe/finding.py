@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from ...domain.model import Transaction
 from ...transport.messages import Operation
+from ..facts import TransactionFacts
 from ..payloads import looked_up, read_as
 from ..replies import Unanswered, segment
 from .api import Api, M
@@ -16,7 +16,7 @@ _REPORT_DELAY_MAX = timedelta(hours=1)
 _MATCHES_MAX = 5
 
 
-def find_intents(api: Api, transaction: Transaction) -> Operation[list[Intent]]:
+def find_intents(api: Api, transaction: TransactionFacts) -> Operation[list[Intent]]:
     """The transaction's PaymentIntents as they are now. An empty list is proof of absence."""
     intents = []
     if known := looked_up(transaction, "payment_intent") or _known_id(transaction, "pi_"):
@@ -37,24 +37,24 @@ def find_intents(api: Api, transaction: Transaction) -> Operation[list[Intent]]:
     return intents
 
 
-def find_refunds(api: Api, transaction: Transaction) -> Operation[list[Refund]]:
+def find_refunds(api: Api, transaction: TransactionFacts) -> Operation[list[Refund]]:
     if known := _known_id(transaction, "re_", "pyr_"):
         return [(yield from _read(api, transaction, "refunds", known, Refund))]
     filters = {"payment_intent": looked_up(transaction, "payment_intent")}
     return (yield from _scan(api, transaction, "refunds", Refund, filters))
 
 
-def find_payouts(api: Api, transaction: Transaction) -> Operation[list[Payout]]:
+def find_payouts(api: Api, transaction: TransactionFacts) -> Operation[list[Payout]]:
     if known := _known_id(transaction, "po_"):
         return [(yield from _read(api, transaction, "payouts", known, Payout))]
     return (yield from _scan(api, transaction, "payouts", Payout, {}))
 
 
-def read_intent(api: Api, transaction: Transaction, intent_id: str) -> Operation[Intent]:
+def read_intent(api: Api, transaction: TransactionFacts, intent_id: str) -> Operation[Intent]:
     return (yield from _read(api, transaction, "payment_intents", intent_id, Intent, "latest_charge"))
 
 
-def checked(api: Api, transaction: Transaction, found: M) -> M:
+def checked(api: Api, transaction: TransactionFacts, found: M) -> M:
     reference = found.tag(api.settings.reference_key)
     is_named = found.id in (transaction.provider_reference, looked_up(transaction, "payment_intent"))
     if reference != transaction.id and not (reference is None and is_named):
@@ -62,19 +62,19 @@ def checked(api: Api, transaction: Transaction, found: M) -> M:
     return found
 
 
-def _known_id(transaction: Transaction, *prefixes: str) -> str | None:
+def _known_id(transaction: TransactionFacts, *prefixes: str) -> str | None:
     reference = transaction.provider_reference
     return reference if reference and reference.startswith(prefixes) else None
 
 
 def _read(
-    api: Api, transaction: Transaction, path: str, object_id: str, shape: type[M], *expand: str
+    api: Api, transaction: TransactionFacts, path: str, object_id: str, shape: type[M], *expand: str
 ) -> Operation[M]:
     reply = yield api.get(f"{path}/{segment(object_id)}", {"expand[]": expand})
     return checked(api, transaction, read_as(reply, shape))
 
 
-def _search(api: Api, transaction: Transaction) -> Operation[list[str]]:
+def _search(api: Api, transaction: TransactionFacts) -> Operation[list[str]]:
     key = api.settings.reference_key
     value = transaction.id.replace("\\", "\\\\").replace('"', '\\"')
     reply = yield api.get("payment_intents/search", {"query": f'metadata["{key}"]:"{value}"', "limit": 10})
@@ -86,7 +86,7 @@ def _search(api: Api, transaction: Transaction) -> Operation[list[str]]:
 
 
 def _scan(
-    api: Api, transaction: Transaction, path: str, shape: type[M], filters: dict[str, str | None]
+    api: Api, transaction: TransactionFacts, path: str, shape: type[M], filters: dict[str, str | None]
 ) -> Operation[list[M]]:
     key = api.settings.reference_key
     listed = yield from api.list_all(path, shape, filters | _window(api, transaction))
@@ -99,13 +99,13 @@ def _scan(
     return []
 
 
-def _window(api: Api, transaction: Transaction) -> dict[str, int]:
+def _window(api: Api, transaction: TransactionFacts) -> dict[str, int]:
     """When the original request, or one of ours, can have made the object."""
-    sent_at, progress = transaction.sent_at, transaction.progress
+    sent_at = transaction.sent_at
     window = {"created[gte]": int((sent_at - _EARLIER_BY).timestamp())}
-    if not progress.sends_without_end:
+    if not transaction.has_unended_send:
         reported_at = min(transaction.reported_at, sent_at + _REPORT_DELAY_MAX)
-        last_sent_at = max(sent_at, reported_at, progress.send_ended_at or sent_at)
+        last_sent_at = max(sent_at, reported_at, transaction.send_ended_at or sent_at)
         transit = max(api.settings.not_found_after, _EARLIER_BY)
         window["created[lte]"] = int((last_sent_at + transit).timestamp())
     return window

@@ -1,8 +1,9 @@
 """Undoes a PaymentIntent: a cancel until it is captured, a refund afterwards."""
 
 from ...domain.evidence import Answer, Status, no_answer
-from ...domain.model import State, Transaction
+from ...domain.model import State
 from ...transport.messages import Operation
+from ..facts import TransactionFacts
 from ..payloads import read_as, read_error, reversal_key
 from ..replies import segment
 from .api import Api
@@ -13,11 +14,11 @@ from .refunds import refund_status
 _REFUSALS = {"charge_disputed", "refund_disputed_payment", "charge_not_refundable"}
 
 
-def reverse_intent(api: Api, transaction: Transaction, intent: Intent) -> Operation[Answer]:
+def reverse_intent(api: Api, transaction: TransactionFacts, intent: Intent) -> Operation[Answer]:
     if transaction.state is State.SUCCESS and intent.has_failed:
         return no_answer("the PaymentIntent that we found is not the one that succeeded")
     # Stripe returns no more than it took, so each try can have a key that holds no stored 500.
-    try_number = transaction.progress.reversals_sent
+    try_number = transaction.reversals_sent
     if intent.status not in ("succeeded", "canceled"):
         key = reversal_key(transaction, f"cancel {try_number}")
         reply = yield api.post(f"payment_intents/{segment(intent.id)}/cancel", key, {})
@@ -35,7 +36,7 @@ def reverse_intent(api: Api, transaction: Transaction, intent: Intent) -> Operat
     return (yield from _refund(api, transaction, intent, reversal_key(transaction, f"refund {try_number}")))
 
 
-def _refund(api: Api, transaction: Transaction, intent: Intent, key: str) -> Operation[Answer]:
+def _refund(api: Api, transaction: TransactionFacts, intent: Intent, key: str) -> Operation[Answer]:
     form = {"payment_intent": intent.id, f"metadata[{REVERSES}]": transaction.id}
     reply = yield api.post("refunds", key, form)
     if reply.status == 200:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field
 
 from ...domain.evidence import Answer, NoAnswerCause, Status, no_answer
-from ...domain.model import Kind, Transaction
+from ...domain.model import Kind
 from ...domain.money import to_major
 from ...settings.provider import ProviderSettings
 from ...settings.values import Duration, PositiveDuration, Secrets, WebAddress, reveal
@@ -18,6 +18,7 @@ from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, Callback
 from ..cancels import REVERSAL_REASON, marked, refund_answer, refund_refused
 from ..declines import declined
+from ..facts import TransactionFacts
 from ..payloads import (
     basic_authorization,
     looked_up,
@@ -67,11 +68,11 @@ class TossAdapter(Adapter):
         self._url = settings.base_url.rstrip("/") + "/v1"
         self._headers = {"Authorization": basic_authorization(reveal(settings.api_key)[0])}
 
-    def inquire(self, transaction: Transaction) -> Operation[Answer]:
+    def inquire(self, transaction: TransactionFacts) -> Operation[Answer]:
         payment = yield from self._find(transaction)
         return payment if isinstance(payment, Answer) else self._answer(transaction, payment)
 
-    def send(self, transaction: Transaction, request: dict[str, Any]) -> Operation[Answer]:
+    def send(self, transaction: TransactionFacts, request: dict[str, Any]) -> Operation[Answer]:
         amount = to_major(transaction.amount_minor, transaction.currency)
         body = dict(request)
         if transaction.kind is Kind.REFUND:
@@ -93,7 +94,7 @@ class TossAdapter(Adapter):
             return self._answer(transaction, self._read(transaction, reply))
         return (yield from self._after_failed_send(transaction, reply))
 
-    def _after_failed_send(self, transaction: Transaction, reply: Reply) -> Operation[Answer]:
+    def _after_failed_send(self, transaction: TransactionFacts, reply: Reply) -> Operation[Answer]:
         code = read_error(reply, Error).code
         # PROVIDER_ERROR is a fault between Toss and the card company, although it comes as a 400.
         if not 400 <= reply.status < 500 or code == "PROVIDER_ERROR" or code in _BAD_CREDENTIAL:
@@ -110,7 +111,7 @@ class TossAdapter(Adapter):
             return Answer(Status.PROCESSING, code=code) if code in _ALREADY_SENT else _unanswered(reply, code)
         return answer
 
-    def reverse(self, transaction: Transaction) -> Operation[Answer]:
+    def reverse(self, transaction: TransactionFacts) -> Operation[Answer]:
         payment = yield from self._find(transaction)
         if isinstance(payment, Answer):
             return payment
@@ -121,7 +122,7 @@ class TossAdapter(Adapter):
         if payment.virtual_account and payment.status != "WAITING_FOR_DEPOSIT":
             return Answer(Status.NOT_REVERSIBLE, reason="a deposit's refund needs the customer's account")
         # A payment can be cancelled in full only once, so each try can have a key that holds no stored error.
-        key = reversal_key(transaction, transaction.progress.reversals_sent)
+        key = reversal_key(transaction, transaction.reversals_sent)
         url = f"{self._url}/payments/{segment(payment.payment_key)}/cancel"
         reply = yield post_json(url, self._headers, key, {"cancelReason": REVERSAL_REASON})
         if reply.status == 200:
@@ -156,7 +157,7 @@ class TossAdapter(Adapter):
         # Only an empty page proves the end: Toss does not say how many it put on a full one.
         return SettlementPage(rows, str(page + 1) if settlements else None)
 
-    def _find(self, transaction: Transaction) -> Operation[Payment | Answer]:
+    def _find(self, transaction: TransactionFacts) -> Operation[Payment | Answer]:
         """A charge's payment, or the one that a refund returns; else why there is none."""
         order_id = self._order_id(transaction)
         payment_key = looked_up(transaction, "payment_key")
@@ -177,7 +178,7 @@ class TossAdapter(Adapter):
             return no_answer("no payment to refund under original_transaction_id or lookup.payment_key")
         return Answer(Status.NOT_FOUND)
 
-    def _order_id(self, transaction: Transaction) -> str | None:
+    def _order_id(self, transaction: TransactionFacts) -> str | None:
         if transaction.kind is Kind.TRANSFER:
             raise Unanswered("the toss adapter handles charges and refunds, not transfers")
         order_id = transaction.id if transaction.kind is Kind.CHARGE else transaction.original_transaction_id
@@ -185,14 +186,14 @@ class TossAdapter(Adapter):
             raise Unanswered("the charge's id cannot be a Toss orderId: report it under its orderId")
         return order_id
 
-    def _read(self, transaction: Transaction, reply: Reply) -> Payment:
+    def _read(self, transaction: TransactionFacts, reply: Reply) -> Payment:
         payment = read_as(reply, Payment)
         # Toss replays a key's first reply without comparing bodies, so it can be another order's.
         if self._order_id(transaction) not in (None, payment.order_id):
             raise Unanswered("the reply is about another order")
         return payment
 
-    def _answer(self, transaction: Transaction, payment: Payment) -> Answer:
+    def _answer(self, transaction: TransactionFacts, payment: Payment) -> Answer:
         if transaction.kind is Kind.REFUND:
             return refund_answer(transaction, payment.all_cancels)
         return payment.answer(self.settings.decline_codes)

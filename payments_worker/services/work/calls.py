@@ -13,6 +13,7 @@ from ...domain.intents import WRITE_MARGIN
 from ...domain.model import Payment, Source, Transaction
 from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.policy import LAST_CHANCE_FACTOR, Mode, ProviderPolicy, inquiry_timeout_factor, timeout_factor
+from ...providers.facts import facts_of
 from ...providers.replies import guarded
 from ...runtime.drain import WAIT_MAX_SECONDS, Claim
 from ...runtime.locks import Hold
@@ -80,7 +81,7 @@ class ProviderCalls:
                 call = Call(Source.INQUIRY, transaction_id, now, lease, payment)
                 if policy.growth:
                     timing = _timing(policy, transaction, factor, started)
-                jobs.append(Job(guarded(self._adapter.inquire(transaction)), *timing, call))
+                jobs.append(Job(guarded(self._adapter.inquire(facts_of(transaction))), *timing, call))
             else:
                 moves.append(Change(Begin(transaction_id), payment, lease))
         return Claim(jobs + self._begin(moves, lease, policy) if moves else jobs, more_in_seconds)
@@ -155,9 +156,9 @@ class ProviderCalls:
 
     def _move(self, call: Source, transaction: Transaction) -> Operation[Answer]:
         if call is Source.REVERSAL:
-            return (yield from self._adapter.reverse(transaction))
+            return (yield from self._adapter.reverse(facts_of(transaction)))
         request = self._core.vault.unseal(transaction.sealed_request or "")
-        return (yield from self._adapter.send(transaction, request))
+        return (yield from self._adapter.send(facts_of(transaction), request))
 
     def _change(self, job: Job) -> Change:
         call: Call = job.subject

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from payments_worker.domain.evidence import Status
-from payments_worker.domain.model import DeclineClass, Progress, State
+from payments_worker.domain.model import DeclineClass, State
 from payments_worker.providers.double import example_transaction
 from tests.providers.builtin.stripe_double import CHARGE, StripeDouble, others
 
@@ -30,7 +30,7 @@ def test_the_list_reaches_as_far_as_our_last_resend(stripe):
     stripe.search_lags = True
     stripe.now += 3000
     stripe.approve(CHARGE)
-    resent = replace(CHARGE, progress=Progress(send_ended_at=CHARGE.sent_at + timedelta(seconds=3000)))
+    resent = replace(CHARGE, send_ended_at=CHARGE.sent_at + timedelta(seconds=3000))
 
     assert stripe.inquire(resent).status is Status.SUCCESS
 

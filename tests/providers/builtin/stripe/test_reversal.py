@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from payments_worker.domain.evidence import Status
-from payments_worker.domain.model import DeclineClass, Progress
+from payments_worker.domain.model import DeclineClass
 from payments_worker.providers.double import drive
 from tests.providers.builtin.stripe_double import CHARGE, REFUND, StripeDouble, error
 
@@ -59,7 +59,7 @@ def test_a_stored_500_does_not_block_the_next_try_at_a_reversal(stripe):
     stripe.approve(CHARGE)
     stripe.faults.append(error(500, type="api_error"))
 
-    tries = [stripe.reverse(replace(CHARGE, progress=Progress(reversals_sent=n))).status for n in (1, 2, 3)]
+    tries = [stripe.reverse(replace(CHARGE, reversals_sent=n)).status for n in (1, 2, 3)]
 
     assert tries == [Status.NO_ANSWER, Status.REVERSED, Status.REVERSED]
     assert len(stripe.objects["refunds"]) == 1
