@@ -10,14 +10,16 @@ from ..domain.money import AMOUNT_MINOR_MAX
 from ..transport.messages import Operation
 from .replies import Unanswered, storable_text
 
-# One entry can settle a refund and also empty its charge. This ends the id of the charge's row.
+# One entry can settle a refund and also count against its charge. This ends the id of the charge's row.
 REVERSED_SUFFIX = ":reversed"
 
 
 class SettlementRow(Struct, gc=False):
     # Our reference.
     transaction_id: str
-    # SUCCESS: this charge, refund or transfer moved money. REVERSED: this charge has been returned in full.
+    # SUCCESS: this charge, refund or transfer moved money.
+    # REVERSED: nothing is left of this charge, unless `is_part`.
+    # RETURNED: `amount_minor` was taken back, by a chargeback or a bank's return.
     # PROCESSING: it is booked, but has not ended; a later pull of the same day will say how it did.
     status: Status
     # Never negative, and in the transaction's own currency, not the one it was settled in.
@@ -27,6 +29,11 @@ class SettlementRow(Struct, gc=False):
     date: date
     # The same on every pull, and shared with no other row of this provider.
     row_id: str
+    # For REVERSED: one refund of `amount_minor`, which adds up with the charge's others. Give every refund
+    # of a charge this way, the last one too, or none: a row for the whole would count them again.
+    is_part: bool = False
+    # For REVERSED and RETURNED: `amount_minor` has come back, as when a refund fails or a dispute is won.
+    undone: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.amount_minor <= AMOUNT_MINOR_MAX:

@@ -1,6 +1,7 @@
 """Pulls each finished day's settlement from the providers whose API offers it."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -40,10 +41,20 @@ class PulledDay:
 
     def rows(self, progress: Callable[[int, int], None]) -> Iterator[Staged]:
         for line, row in enumerate(self.pulled, 1):
-            effect = Effect.SUCCESS if row.status is Status.SUCCESS else Effect.REVERSED_IN_FULL
+            effect = _effect(row)
             # Under the provider's own id, the same row is recognised in a file.
             row_id = row.row_id.removesuffix(REVERSED_SUFFIX).lstrip("0")
             yield line, row.transaction_id, effect, row.amount_minor, row.currency, row.date, row_id, False
+
+
+def _effect(row: SettlementRow) -> Effect:
+    if row.status is Status.SUCCESS:
+        return Effect.SUCCESS
+    if row.status is Status.RETURNED:
+        return Effect.TAKEN_BACK_RETURNED if row.undone else Effect.TAKEN_BACK
+    if row.undone:
+        return Effect.REFUND_RETURNED
+    return Effect.REFUND if row.is_part else Effect.REVERSED_IN_FULL
 
 
 def pull_due(core: Core) -> dict[str, list[str]]:
@@ -86,14 +97,30 @@ def reconcile_day(core: Core, provider: str, day: date, rows: list[SettlementRow
     last_day = max(day, runs.last_day_imported(core.database, provider) or day)
     since = calendar_of(core, provider).listed_before(last_day)
     ours = runs.ours(core.database, provider, [row.transaction_id for row in rows], since)
-    returned = {row.transaction_id for row in rows if row.status is Status.REVERSED}
     # Without the return that a later day holds, the charge would look like money that was kept.
-    early = {key for key, awaits_return in ours.items() if awaits_return} - returned
+    early = {key for key, awaits_return in ours.items() if awaits_return} - _emptied(rows)
     pending = {row.transaction_id for row in rows if row.status is Status.PROCESSING}
     ready = [row for row in rows if row.status is not Status.PROCESSING and row.transaction_id not in early]
     report = PulledDay(f"the settlement of {day}", len(ready), {day}, ready)
     reconcile(core, provider, report, Options(is_pull=True))
     return not early and pending.isdisjoint(ours)
+
+
+def _emptied(rows: list[SettlementRow]) -> set[str]:
+    """The transactions of which these rows return something, and leave nothing that they paid."""
+    left: Counter[str] = Counter()
+    returned, in_full = set(), set()
+    for row in rows:
+        if row.status is Status.PROCESSING:
+            continue
+        if row.status is Status.SUCCESS or row.undone:
+            left[row.transaction_id] += row.amount_minor
+        elif _effect(row) is Effect.REVERSED_IN_FULL:
+            in_full.add(row.transaction_id)
+        else:
+            left[row.transaction_id] -= row.amount_minor
+            returned.add(row.transaction_id)
+    return in_full | {key for key in returned if left[key] <= 0}
 
 
 def _fetch(core: Core, provider: str, source: SettlementSource, day: date) -> list[SettlementRow]:
