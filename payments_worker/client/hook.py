@@ -12,6 +12,7 @@ import requests
 
 from payments_worker.client.errors import OutcomeUnknown
 from payments_worker.client.http import Json, to_json
+from payments_worker.client.keys import SentKeys
 from payments_worker.client.lock import transaction_lock
 from payments_worker.client.timeouts import TimeoutType, timeout_type
 
@@ -39,6 +40,8 @@ class ProviderCall:
 
     def __init__(self, session: requests.Session | None) -> None:
         self._request = session.request if session else requests.request
+        self._session_headers = session.headers if session else None
+        self._keys = SentKeys()
         self._answered = False
         self._failures: list[BaseException] = []
 
@@ -53,10 +56,13 @@ class ProviderCall:
         except Exception as error:
             # Remembered, so that an `except` inside the block cannot hide it.
             self._failures.append(error)
+            if not isinstance(error, NoAnswer):
+                self._keys.see(error, self._session_headers, options.get("headers"))
             raise
 
     def check(self, response: requests.Response) -> requests.Response:
         """Hand over the response to a call that you made yourself."""
+        self._keys.see(response)
         if response.history:
             self.unknown("the provider redirected the call")
         if not _is_answer(response.status_code):
@@ -102,6 +108,9 @@ def watch(
     if doubts := call._doubts(raised):
         report |= {"sent_at": sent_at.isoformat(), "duration_ms": duration_ms}
         report["timeout_type"] = _type(doubts, call._answered)
+        call._keys.see(raised)
+        if key := call._keys.certain(report.pop("idempotency_key", None)):
+            report["idempotency_key"] = key
         unknown = _report(report, send_report, doubts[0])
         if raised is not None and not isinstance(raised, Exception):
             # A worker told to exit in mid-call must still exit.

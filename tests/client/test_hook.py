@@ -93,6 +93,40 @@ def test_the_report_has_the_fields_and_the_time_of_sending(client, api, serve):
     assert report == CHARGE | {"payment_id": "p_1", "request": {"token": "t"}, "timeout_type": "read"}
 
 
+@pytest.mark.parametrize("fault", ["reset", "cut_body", (502, {})])
+@pytest.mark.parametrize(
+    ("stated", "sent", "reported"),
+    [
+        (None, [None], None),
+        (None, ["k"], "k"),
+        (None, ["k", "k"], "k"),
+        (None, ["k", "other"], None),
+        (None, [None, "k"], None),
+        (None, ["k" * 301], None),
+        ("k", [None], "k"),
+        ("k", ['"k"'], "k"),
+        ("k", ["other"], None),
+    ],
+)
+def test_only_a_key_known_to_be_sent_is_reported(client, serve, fault, stated, sent, reported):
+    url = serve(fault).url
+
+    def block(call):
+        for key in sent:
+            with suppress(Exception):
+                call.post(url, headers={"idempotency-key": key} if key else {})
+
+    assert unknown(client, block, idempotency_key=stated).report.get("idempotency_key") == reported
+
+
+@pytest.mark.parametrize("fault", ["reset", (502, {})])
+def test_the_key_is_seen_on_a_session_and_on_a_call_of_ones_own(client, serve, fault):
+    url, session = serve(fault).url, requests.Session()
+    session.headers["Idempotency-Key"] = "k"
+    for block in (lambda call: call.post(url), lambda call: call.check(session.post(url))):
+        assert unknown(client, block, session=session).report["idempotency_key"] == "k"
+
+
 def test_a_refused_connection_was_never_sent(client, closed_url):
     assert unknown(client, lambda call: call.post(closed_url)).timeout_type == "connection"
 
