@@ -1,10 +1,12 @@
 """What the contract suite needs from a stand-in for a provider, and how to run an adapter against one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
+from unittest import SkipTest
 
+from msgspec.structs import replace
 from requests.structures import CaseInsensitiveDict
 
 from ..domain.evidence import Answer
@@ -58,6 +60,8 @@ class Double(ABC):
     tells_processing = True
     tells_decline = True
     echoes_reference = True
+    # Of capture, void and refund, those that `approve` can carry out and the adapter can follow.
+    operations: tuple[Kind, ...] = ()
 
     @abstractmethod
     def handle(self, request: Request) -> Reply:
@@ -90,3 +94,44 @@ class Double(ABC):
     def callback(self, transaction: TransactionFacts) -> tuple[Mapping[str, str], bytes] | None:
         """The headers and body that announce the transaction's approval, if the provider sends any."""
         return None
+
+    def sent_callbacks(self) -> Sequence[tuple[Mapping[str, str], bytes]]:
+        """The headers and body of every callback that the provider would have sent so far."""
+        return ()
+
+    def operation(
+        self, charge: TransactionFacts, kind: Kind, reference: str, amount_minor: int
+    ) -> TransactionFacts:
+        """A timed-out operation on the charge, as the gateway would report it. Override to set `lookup`."""
+        return replace(
+            self.transaction(reference),
+            kind=kind,
+            amount_minor=amount_minor,
+            original_transaction_id=charge.id,
+        )
+
+    # What follows happens at the provider, without us. A test that needs one that is not defined is skipped.
+
+    def hold(self, charge: TransactionFacts) -> None:
+        """The original request arrived, and the money is held but not captured."""
+        raise SkipTest("the double has no holds")
+
+    def capture(self, charge: TransactionFacts, amount_minor: int) -> None:
+        """This much of the hold is captured, and the rest is let go."""
+        raise SkipTest("the double has no partial captures")
+
+    def give_back(self, charge: TransactionFacts, amount_minor: int) -> None:
+        """The merchant refunds this much, under no reference of ours."""
+        raise SkipTest("the double has no refunds")
+
+    def dispute(self, charge: TransactionFacts) -> None:
+        """The customer disputes the charge, and nothing is decided yet."""
+        raise SkipTest("the double has no disputes")
+
+    def take_back(self, transaction: TransactionFacts) -> None:
+        """All of it is taken back after its success: a bank's return, or a lost dispute."""
+        raise SkipTest("the double has no returns")
+
+    def approve_again(self, transaction: TransactionFacts) -> None:
+        """The money moves a second time under the same reference of ours."""
+        raise SkipTest("the double pays once for a reference")

@@ -73,3 +73,5 @@ def _contradictions(name: str, adapters: Mapping[str, Adapter]) -> Iterator[str]
             yield f"compensate_with: {other} has no way to send"
         elif keys := adapters[other].lookup_keys:
             yield f"compensate_with: {other} needs lookup.{keys[0]}, which a new attempt would not have"
+        elif lack := adapters[other].new_attempts_lack:
+            yield f"compensate_with: {other} could not tell a new attempt from another: {lack}"

@@ -17,6 +17,7 @@ from payments_worker.providers.http import HttpAdapter
 from payments_worker.sandbox.options import Seed, Settings
 from payments_worker.sandbox.provider import Provider
 from payments_worker.transport.messages import Reply, Request
+from tests.providers.books_double import Books
 from tests.providers.mapped import BASE_URL, SECRET, load, load_example, reply, snippets
 from tests.providers.van_doubles import Dozn, Hyphen
 
@@ -107,6 +108,11 @@ class TestReferenceProtocol(AdapterContract):
         return load(api_key="key", callback_secret=SECRET, idempotency_window="1d"), Sandbox()
 
 
+class TestReferenceProtocolWithAmounts(AdapterContract):
+    def build(self):
+        return load(callback_secret=SECRET, idempotency_window="1d"), Books()
+
+
 class TestDocumentedMapping(AdapterContract):
     def build(self):
         section = tomllib.loads("".join(snippets("http.md", "toml")))["providers"]["acme"]
@@ -166,6 +172,29 @@ def test_suite_catches_a_faulty_adapter(faulty, test):
     suite = TestReferenceProtocol()
     suite.setup_method()
     suite.adapter = faulty(suite.adapter.settings)
+
+    with pytest.raises(AssertionError):
+        getattr(suite, test)()
+
+
+@pytest.mark.parametrize(
+    ("misreading", "test"),
+    [
+        ({"captured": None}, "test_a_hold_is_told_from_money_taken"),
+        ({"paid": None}, "test_a_partial_capture_gives_what_was_taken"),
+        ({"returned": None}, "test_refunds_in_parts_add_up"),
+        ({"provider_reference": "returned_minor"}, "test_a_refund_does_not_rename_the_execution"),
+        ({"disputed": None}, "test_an_open_dispute_is_told"),
+        ({"statuses": {"RETURNED": "FAILED"}}, "test_money_taken_back_is_a_return_and_no_decline"),
+        ({"statuses": {"RETURNED": "REVERSED"}}, "test_money_taken_back_is_a_return_and_no_decline"),
+        ({"kind": "'charge'"}, "test_an_operation_is_found_with_its_own_amount"),
+    ],
+)
+def test_suite_catches_a_misread_amount(misreading, test):
+    suite = TestReferenceProtocolWithAmounts()
+    suite.setup_method()
+    inquiry = {"method": "GET", "path": "/transactions/{transaction_id}", "reply": misreading}
+    suite.adapter = load(callback_secret=SECRET, inquiry=inquiry)
 
     with pytest.raises(AssertionError):
         getattr(suite, test)()

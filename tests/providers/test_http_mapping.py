@@ -60,6 +60,14 @@ def test_doubtful_reply_is_no_answer(said):
     assert read(said).status is Status.NO_ANSWER
 
 
+def test_reference_send_names_a_charge_only_for_an_operation():
+    def sent(**changes):
+        return json.loads(next(load().send(example_transaction("t1", **changes), {})).body)
+
+    assert sent(original_transaction_id="c1")["original_transaction_id"] == "c1"
+    assert "original_transaction_id" not in sent()
+
+
 def test_key_in_use_and_refused_reversal_are_answers():
     adapter = load()
 

@@ -72,6 +72,8 @@ def test_provider_has_only_the_calls_mapped():
         ("api_key", {"api_key": "k\n"}),
         ("headers.X Y", {"headers": {"X Y": "1"}}),
         ("inquiry", inquiry(path="/orders")),
+        ("inquiry", {**inquiry(path="/{lookup.shop}"), "account_lookup_keys": ["shop"]}),
+        ("inquiry.path", inquiry(path="/{order_id:optional}")),
         ("inquiry", inquiry(query={"card": "{request.card}"})),
         ("inquiry.path", inquiry(path="/orders?id={transaction_id}")),
         ("inquiry.path", inquiry(path="{transaction_id}")),
@@ -116,6 +118,7 @@ def test_setting_that_cannot_work_is_refused_by_name(key, section):
     [
         ({"has_send": False}, "no way to send"),
         ({**inquiry(path="/{lookup.number}"), "send": INQUIRY | {"method": "POST"}}, "needs lookup.number"),
+        ({**inquiry(path="/{order_id}"), "send": INQUIRY | {"method": "POST"}}, "its inquiry has neither"),
     ],
 )
 def test_compensation_needs_a_provider_that_can_send_and_be_asked(other, cause):
@@ -123,3 +126,27 @@ def test_compensation_needs_a_provider_that_can_send_and_be_asked(other, cause):
 
     with pytest.raises(ConfigurationError, match=f"providers.a.compensate_with: b .*{cause}"):
         load_providers(Settings(providers=sections))
+
+
+@pytest.mark.parametrize(
+    ("section", "lack"),
+    [
+        ({}, None),
+        (inquiry(path="/{idempotency_key}"), None),
+        ({**inquiry(path="/{lookup.shop}/{transaction_id}"), "account_lookup_keys": "shop"}, None),
+        ({**inquiry(path="/{lookup.payer}/{transaction_id}"), "shared_lookup_keys": ["payer"]}, None),
+        (inquiry(path="/{lookup.day}/{transaction_id}"), "its inquiry needs lookup.day"),
+        (inquiry(path="/{lookup.number}"), "its inquiry needs lookup.number"),
+        (inquiry(path="/{payment_id}"), "its inquiry has neither"),
+        (
+            {**inquiry(path="/{order_id}"), "headers": {"Trace": "{transaction_id}"}},
+            "its inquiry has neither",
+        ),
+        ({**inquiry(), "send": {"method": "POST", "path": "/{order_id}"}}, "its send has neither"),
+        ({"reversal": {"method": "POST", "path": "/{provider_reference}"}}, "its reversal has neither"),
+    ],
+)
+def test_mapping_says_what_new_attempts_lack(section, lack):
+    found = load(**section).new_attempts_lack
+
+    assert found.startswith(lack) if lack else found is None

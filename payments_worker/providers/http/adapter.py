@@ -1,7 +1,7 @@
 """Puts a mapping's parts together."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...domain.evidence import Answer, Status, no_answer
@@ -10,11 +10,11 @@ from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, BadSignature, Callback
 from ..facts import TransactionFacts
 from .callbacks import CallbackReader
-from .calls import RequestBuilder
+from .calls import RequestBuilder, shared_lookups
 from .credentials import Tokens, fixed_authorization
 from .mapping import CallMapping, HttpSettings
 from .reading import Reader
-from .templates import Stored, Templates
+from .templates import ATTEMPT_IDENTIFIERS, Stored, Templates
 
 
 class _MappedCall:
@@ -24,7 +24,7 @@ class _MappedCall:
         reply, templates = self.reader.mapping, Templates(settings)
         key = f"{name}.reply.expected_reference"
         self.expected_reference = templates.text(key, reply.expected_reference) if reply.reference else None
-        self.placeholders = self.builder.placeholders | templates.used
+        self.placeholders = self.builder.required | templates.used
 
 
 class HttpAdapter(Adapter):
@@ -46,6 +46,10 @@ class HttpAdapter(Adapter):
         self.lookup_keys = tuple(
             sorted(name.partition(".")[2] for name in used if name.startswith("lookup."))
         )
+
+        self.account_lookup_keys = settings.account_lookup_keys
+        self.shared_lookup_keys = settings.shared_lookup_keys + settings.account_lookup_keys
+        self.new_attempts_lack = next(_lacks(self._calls, shared_lookups(settings)), None)
 
         self._authorization = fixed_authorization(settings, [call.builder for call in self._calls.values()])
         self._tokens = Tokens(settings.oauth) if settings.oauth else None
@@ -91,6 +95,15 @@ class HttpAdapter(Adapter):
         else:
             return Answer(Status.NO_ANSWER, credential_refused=True, reason="no access token was granted")
         return call.reader.read_reply(reply, expected)
+
+
+def _lacks(calls: Mapping[str, _MappedCall], shared: set[str]) -> Iterator[str]:
+    """Rule 19: a new attempt inherits nothing that names the one before, and must be told from it."""
+    for name, call in calls.items():
+        for key in sorted(each for each in call.placeholders - shared if each.startswith("lookup.")):
+            yield f"its {name} needs {key}, which is not in shared_lookup_keys"
+        if not call.builder.naming & ATTEMPT_IDENTIFIERS:
+            yield f"its {name} has neither {{transaction_id}} nor {{idempotency_key}}"
 
 
 def _authorized(request: Request, authorization: str) -> Request:

@@ -18,6 +18,10 @@ def encode_form(fields: Mapping[str, Any]) -> bytes:
     return urlencode({name: as_text(value) for name, value in fields.items() if value is not None}).encode()
 
 
+def shared_lookups(settings: HttpSettings) -> set[str]:
+    return {f"lookup.{key}" for key in settings.shared_lookup_keys + settings.account_lookup_keys}
+
+
 class RequestBuilder:
     def __init__(self, name: str, call: CallMapping, settings: HttpSettings) -> None:
         templates = Templates(settings)
@@ -27,7 +31,9 @@ class RequestBuilder:
         self._query = {
             key: templates.text(f"{name}.query.{key}", str(value)) for key, value in call.query.items()
         }
-        self._headers = _headers("headers", settings.headers, templates)
+        # A header that every call carries, such as a trace id, does not say what a call is about.
+        everywhere = Templates(settings)
+        self._headers = _headers("headers", settings.headers, everywhere)
         self._headers |= _headers(f"{name}.headers", call.headers, templates)
 
         has_body = call.body is not None or call.body_from_request
@@ -38,9 +44,13 @@ class RequestBuilder:
             content_type = "application/json" if call.encoding == "json" else FORM
             self._headers.setdefault("Content-Type", lambda *_: content_type)
 
-        self.placeholders = templates.used | ({"request"} if call.body_from_request else set())
+        self.naming = templates.used
+        self.required = templates.used | everywhere.used
+        self.placeholders = (
+            self.required | templates.optional | ({"request"} if self._from_request else set())
+        )
         self.header_names = set(self._headers)
-        _check(name, call, self.placeholders)
+        _check(name, call, self.placeholders, self.required - shared_lookups(settings))
 
     def build(self, transaction: TransactionFacts, request: Stored) -> Request:
         url = self._base_url + self._path(transaction, request)
@@ -85,7 +95,7 @@ def _in_header(value: str) -> str:
     return value
 
 
-def _check(name: str, call: CallMapping, placeholders: set[str]) -> None:
+def _check(name: str, call: CallMapping, placeholders: set[str], identifying: set[str]) -> None:
     groups = {placeholder.partition(".")[0] for placeholder in placeholders}
     if call.method == "GET" and (call.body is not None or call.body_from_request):
         raise ConfigurationError(f"{name}.body: a GET has no body; use query, or another method")
@@ -93,7 +103,7 @@ def _check(name: str, call: CallMapping, placeholders: set[str]) -> None:
         raise ConfigurationError(
             f"{name}: only send has the stored request; put what this call needs in lookup"
         )
-    if not groups & {*IDENTIFIERS, "lookup"}:
+    if not any(each in IDENTIFIERS or each.startswith("lookup.") for each in identifying):
         raise ConfigurationError(
             f"{name}: nothing in it says which transaction it is about; "
             "use {transaction_id}, {idempotency_key} or {lookup.NAME}"

@@ -1,12 +1,12 @@
 """The keys that describe a provider's protocol, and the reference protocol written in them."""
 
 from datetime import timedelta
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, JsonValue
 
 from ...settings.provider import ProviderSettings
-from ...settings.values import PositiveDuration, Secrets, Section, WebAddress
+from ...settings.values import Listed, PositiveDuration, Secrets, Section, WebAddress
 
 Encoding = Literal["json", "form"]
 StatusTable = dict[
@@ -108,6 +108,9 @@ class HttpSettings(ProviderSettings):
     separate_references: bool = False
     legal_reference: str | None = None
     legal_key: str | None = None
+    # The keys of `lookup` that name no one attempt, and those that choose an account at the provider.
+    shared_lookup_keys: Annotated[tuple[str, ...], Listed] = ()
+    account_lookup_keys: Annotated[tuple[str, ...], Listed] = ()
 
     inquiry: CallMapping | None = None
     send: CallMapping | None = None
@@ -154,7 +157,7 @@ REFERENCE_REPLY = ReplyMapping(
 
 _SENT: dict[str, Any] = {
     name: f"{{{name}}}" for name in ("transaction_id", "kind", "amount_minor", "currency", "request")
-}
+} | {"original_transaction_id": "{original_transaction_id:optional}"}
 
 REFERENCE_CALLS = {
     "inquiry": CallMapping(method="GET", path="/transactions/{transaction_id}"),
@@ -172,5 +175,5 @@ REFERENCE_CALLS = {
     ),
 }
 _ADDRESSED_REVERSAL = REFERENCE_CALLS["reversal"].model_copy(
-    update={"body": {"provider_reference": "{provider_reference}"}}
+    update={"body": {"provider_reference": "{provider_reference:optional}"}}
 )

@@ -22,6 +22,10 @@ Render = Callable[[TransactionFacts, Stored], Any]
 # A request that holds none of these, and no lookup key, does not say which transaction it is about.
 IDENTIFIERS = frozenset({"transaction_id", "idempotency_key", "payment_id", "order_id", "provider_reference"})
 
+# Only these differ between one attempt of a payment and the next.
+ATTEMPT_IDENTIFIERS = frozenset({"transaction_id", "idempotency_key"})
+
+_LEFT_OUT = object()
 _ATTRIBUTES = {name: name for name in IDENTIFIERS - {"transaction_id"}} | {
     "transaction_id": "id",
     "kind": "kind.value",
@@ -53,6 +57,7 @@ class Templates:
     def __init__(self, settings: HttpSettings) -> None:
         self._settings = settings
         self.used: set[str] = set()
+        self.optional: set[str] = set()
 
     def text(self, key: str, template: str, escape: Callable[[str], str] = str) -> Render:
         """Only the values are escaped; the text around them is the configuration's own."""
@@ -72,8 +77,10 @@ class Templates:
     def tree(self, key: str, template: object) -> Render:
         """A body. A string that is one placeholder and nothing else keeps its value's type."""
         if isinstance(template, dict):
-            fields = {name: self.tree(f"{key}.{name}", value) for name, value in template.items()}
-            return lambda *given: {name: render(*given) for name, render in fields.items()}
+            fields = {name: self._field(f"{key}.{name}", value) for name, value in template.items()}
+            return lambda *given: {
+                name: value for name, render in fields.items() if (value := render(*given)) is not _LEFT_OUT
+            }
         if isinstance(template, list):
             items = [self.tree(key, item) for item in template]
             return lambda *given: [render(*given) for render in items]
@@ -83,6 +90,14 @@ class Templates:
             case [("", str(name), form)]:
                 return self._placeholder(key, name, form)
         return self.text(key, template)
+
+    def _field(self, key: str, template: object) -> Render:
+        match list(split_template(key, template)) if isinstance(template, str) else None:
+            case [("", str(name), "optional")]:
+                source = self._source(key, name)
+                self.optional.add(name)
+                return lambda *given: _LEFT_OUT if (value := source(*given)) is None else value
+        return self.tree(key, template)
 
     def _placeholder(self, key: str, name: str, form: str) -> Render:
         self.used.add(name)
@@ -157,5 +172,6 @@ def _conversion(key: str, name: str, form: str) -> Callable[[str], object]:
     if re.fullmatch(r"0[1-9][0-9]?", form):
         return lambda text: text.rjust(int(form), "0")
     raise ConfigurationError(
-        f"{key}: after the colon write text, number, upper, lower, or a width such as 06"
+        f"{key}: after the colon write text, number, upper, lower, a width such as 06, "
+        "or optional where the placeholder is a whole field of a body"
     )

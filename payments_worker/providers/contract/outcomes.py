@@ -1,24 +1,17 @@
-"""The promises that the money rules rely on, as tests to run on any adapter.
+"""The contract on outcomes: garbage, awkward ids, lost replies and forged callbacks."""
 
-Subclass AdapterContract in a pytest file under a name that starts with Test, and define `build`.
-"""
-
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from itertools import count
 from unittest import SkipTest
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from ..domain.evidence import Answer, Status
-from ..domain.model import TimeoutType
-from ..transport.messages import NoReply, Operation, Reply, Request
-from .adapter import Adapter, BadSignature, UnreadableCallback
-from .double import Double, Handler, drive, example_transaction
-from .facts import TransactionFacts
-
-__all__ = ["AdapterContract", "Double", "drive", "example_transaction"]
+from ...domain.evidence import Answer, Status
+from ...transport.messages import Operation, Reply, Request
+from ..adapter import BadSignature, UnreadableCallback
+from ..double import drive
+from ..facts import TransactionFacts
+from .checks import Suite, expect, expect_status, expect_success, losing_reply, needs
 
 _JSON = {"content-type": "application/json"}
 _NO_ANSWERS = (
@@ -40,76 +33,36 @@ _NO_ANSWERS = (
 Operate = Callable[[TransactionFacts], Operation[Answer]]
 
 
-def _expect(holds: object, promise: str, seen: object) -> None:
-    if not holds:
-        raise AssertionError(f"{promise}, but got {seen}")
-
-
-def _expect_status(answer: Answer, *statuses: Status) -> None:
-    _expect(answer.status in statuses, f"expected {' or '.join(statuses)}", answer)
-
-
-def _expect_success(answer: Answer, transaction: TransactionFacts) -> None:
-    _expect_status(answer, Status.SUCCESS)
-    money = (transaction.amount_minor, transaction.currency)
-    _expect((answer.amount_minor, answer.currency) == money, f"the provider has {money}", answer)
-
-
-def _needs(feature: object, what: str) -> None:
-    if not feature:
-        raise SkipTest(f"the provider has no {what}")
-
-
-def _losing_reply(handle: Handler, position: int) -> Handler:
-    positions = count()
-
-    def lossy(request: Request) -> Reply:
-        reply = handle(request)
-        if next(positions) == position:
-            raise NoReply(TimeoutType.READ, "lost")
-        return reply
-
-    return lossy
-
-
-class AdapterContract(ABC):
-    @abstractmethod
-    def build(self) -> tuple[Adapter, Double]:
-        """A configured adapter, and the double that it talks to, with an empty ledger."""
-
-    def setup_method(self) -> None:
-        self.adapter, self.double = self.build()
-        self.transaction = self.double.transaction("order-000001")
-
+class Outcomes(Suite):
     def test_inquiry_finds_a_success_and_moves_no_money(self) -> None:
         self.double.approve(self.transaction)
         for _ in range(2):
-            _expect_success(self._inquire(), self.transaction)
+            expect_success(self._inquire(), self.transaction)
         self._expect_paid(self.transaction, times=1)
 
     def test_inquiry_gives_the_providers_amount_and_not_ours(self) -> None:
         theirs = replace(self.transaction, amount_minor=self.transaction.amount_minor + 100)
         self.double.approve(theirs)
-        _expect_success(self._inquire(), theirs)
+        expect_success(self._inquire(), theirs)
 
     def test_inquiry_finds_a_decline(self) -> None:
         self.double.decline(self.transaction)
-        _expect_status(self._inquire(), Status.FAILED if self.double.tells_decline else Status.NO_ANSWER)
+        expect_status(self._inquire(), Status.FAILED if self.double.tells_decline else Status.NO_ANSWER)
 
     def test_inquiry_finds_work_in_progress(self) -> None:
         self.double.leave_processing(self.transaction)
-        _expect_status(
+        expect_status(
             self._inquire(), Status.PROCESSING if self.double.tells_processing else Status.NO_ANSWER
         )
         self._expect_paid(self.transaction, times=0)
 
     def test_inquiry_does_not_find_what_never_arrived(self) -> None:
         self.double.approve(self.double.transaction("order-0000012"))
-        _expect_status(self._inquire(), Status.NOT_FOUND if self.double.tells_not_found else Status.NO_ANSWER)
+        expect_status(self._inquire(), Status.NOT_FOUND if self.double.tells_not_found else Status.NO_ANSWER)
         self._expect_paid(self.transaction, times=0)
 
     def test_a_reply_about_another_reference_is_no_outcome(self) -> None:
-        _needs(self.adapter.has_inquiry and self.double.echoes_reference, "inquiry that echoes the reference")
+        needs(self.adapter.has_inquiry and self.double.echoes_reference, "inquiry that echoes the reference")
         other = self.double.transaction("order-000002")
         self.double.approve(other)
         replies: list[Reply] = []
@@ -118,7 +71,7 @@ class AdapterContract(ABC):
             replies.append(self.double.handle(request))
             return replies[-1]
 
-        _expect_success(drive(self.adapter.inquire(other), record), other)
+        expect_success(drive(self.adapter.inquire(other), record), other)
         # The first inquiry may also have fetched a token, so it is the second that is replayed.
         replies.clear()
         drive(self.adapter.inquire(other), record)
@@ -126,57 +79,57 @@ class AdapterContract(ABC):
             self.adapter.inquire(self.transaction),
             lambda request: replies.pop(0) if replies else self.double.handle(request),
         )
-        _expect_status(answer, Status.NO_ANSWER, Status.NOT_FOUND)
+        expect_status(answer, Status.NO_ANSWER, Status.NOT_FOUND)
 
     def test_garbage_is_no_answer(self) -> None:
         for operate in self._operations():
             for reply in _NO_ANSWERS:
                 answer = drive(operate(self.transaction), lambda _: reply)  # noqa: B023
                 promise = f"HTTP {reply.status} {reply.body!r} is no answer to {operate.__name__}"
-                _expect(answer.status is Status.NO_ANSWER, promise, answer)
+                expect(answer.status is Status.NO_ANSWER, promise, answer)
 
     def test_no_id_changes_the_path(self) -> None:
         for number, reference in enumerate(("..", ".", "../../admin", "a/b", "a?b=c#d")):
             transaction = replace(self.transaction, id=reference, idempotency_key=f"order-30000{number}")
             for operate in self._operations():
                 urls = self._urls(operate(transaction))
-                _expect(
+                expect(
                     not any(reference in url for url in urls if len(reference) > 2), "ids are escaped", urls
                 )
                 paths = [urlsplit(url).path.lower().replace("%2e", ".") for url in urls]
-                _expect(not {".", ".."} & set("/".join(paths).split("/")), "no segment is . or ..", urls)
+                expect(not {".", ".."} & set("/".join(paths).split("/")), "no segment is . or ..", urls)
 
     def test_send_pays_once_and_is_found(self) -> None:
-        _needs(self.adapter.has_send, "send")
-        _expect_success(drive(self._send(self.transaction), self.double.handle), self.transaction)
+        needs(self.adapter.has_send, "send")
+        expect_success(drive(self._send(self.transaction), self.double.handle), self.transaction)
         self._expect_paid(self.transaction, times=1)
         if self.adapter.has_inquiry:
-            _expect_success(self._inquire(), self.transaction)
+            expect_success(self._inquire(), self.transaction)
 
     def test_resend_after_a_lost_reply_pays_once(self) -> None:
-        _needs(self.adapter.has_send and self.adapter.settings.idempotency_window, "idempotency keys")
+        needs(self.adapter.has_send and self.adapter.settings.idempotency_window, "idempotency keys")
         for position in range(self.adapter.requests_per_operation):
             transaction = self.double.transaction(f"order-10000{position}")
-            drive(self._send(transaction), _losing_reply(self.double.handle, position))
-            _expect_success(drive(self._send(transaction), self.double.handle), transaction)
+            drive(self._send(transaction), losing_reply(self.double.handle, position))
+            expect_success(drive(self._send(transaction), self.double.handle), transaction)
             self._expect_paid(transaction, times=1)
 
     def test_reversal_gives_the_money_back_once_whichever_reply_is_lost(self) -> None:
-        _needs(self.adapter.has_reversal, "reversal")
+        needs(self.adapter.has_reversal, "reversal")
         for position in range(self.adapter.requests_per_operation + 1):
             transaction = self.double.transaction(f"order-20000{position}")
             self.double.approve(transaction)
-            drive(self.adapter.reverse(transaction), _losing_reply(self.double.handle, position))
+            drive(self.adapter.reverse(transaction), losing_reply(self.double.handle, position))
             for _ in range(2):
                 answer = drive(self.adapter.reverse(transaction), self.double.handle)
-                _expect_status(answer, Status.REVERSED, Status.PROCESSING)
+                expect_status(answer, Status.REVERSED, Status.PROCESSING)
             self._expect_paid(transaction, times=0)
             if self.adapter.has_inquiry:
                 answer = drive(self.adapter.inquire(transaction), self.double.handle)
-                _expect_status(answer, Status.REVERSED, Status.PROCESSING)
+                expect_status(answer, Status.REVERSED, Status.PROCESSING)
 
     def test_reversal_leaves_other_payments_alone(self) -> None:
-        _needs(self.adapter.has_reversal, "reversal")
+        needs(self.adapter.has_reversal, "reversal")
         other = self.double.transaction("order-0000012")
         self.double.approve(other)
         drive(self.adapter.reverse(self.transaction), self.double.handle)
@@ -184,9 +137,9 @@ class AdapterContract(ABC):
 
     def test_callback_names_our_reference(self) -> None:
         answers = self.adapter.read_callback(*self._callback()).answers
-        _expect([reference for reference, _ in answers] == [self.transaction.id], "it names our id", answers)
+        expect([reference for reference, _ in answers] == [self.transaction.id], "it names our id", answers)
         if answers[0][1].status is not Status.HINT:
-            _expect_success(answers[0][1], self.transaction)
+            expect_success(answers[0][1], self.transaction)
 
     def test_forged_callback_is_not_believed(self) -> None:
         headers, body = self._callback()
@@ -196,16 +149,13 @@ class AdapterContract(ABC):
                 answers = self.adapter.read_callback(headers, attempt).answers
             except (BadSignature, UnreadableCallback):
                 continue
-            _expect(
+            expect(
                 all(answer.status is Status.HINT for _, answer in answers), "it is at most a hint", answers
             )
 
     def _inquire(self) -> Answer:
-        _needs(self.adapter.has_inquiry, "inquiry")
+        needs(self.adapter.has_inquiry, "inquiry")
         return drive(self.adapter.inquire(self.transaction), self.double.handle)
-
-    def _send(self, transaction: TransactionFacts) -> Operation[Answer]:
-        return self.adapter.send(transaction, self.double.stored_request(transaction))
 
     def _operations(self) -> Iterator[Operate]:
         if self.adapter.has_inquiry:
@@ -232,5 +182,4 @@ class AdapterContract(ABC):
         return {name.lower(): value for name, value in callback[0].items()}, callback[1]
 
     def _expect_paid(self, transaction: TransactionFacts, *, times: int) -> None:
-        paid = self.double.paid_minor(transaction)
-        _expect(paid == times * transaction.amount_minor, f"the ledger shows it paid {times} times", paid)
+        self._expect_ledger(transaction, times * transaction.amount_minor)

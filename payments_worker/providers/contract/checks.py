@@ -1,0 +1,61 @@
+"""What the parts of the contract suite share."""
+
+from abc import ABC, abstractmethod
+from itertools import count
+from unittest import SkipTest
+
+from ...domain.evidence import Answer, Status
+from ...domain.model import TimeoutType
+from ...transport.messages import NoReply, Operation, Reply, Request
+from ..adapter import Adapter
+from ..double import Double, Handler
+from ..facts import TransactionFacts
+
+
+def expect(holds: object, promise: str, seen: object) -> None:
+    if not holds:
+        raise AssertionError(f"{promise}, but got {seen}")
+
+
+def expect_status(answer: Answer, *statuses: Status) -> None:
+    expect(answer.status in statuses, f"expected {' or '.join(statuses)}", answer)
+
+
+def expect_success(answer: Answer, transaction: TransactionFacts) -> None:
+    expect_status(answer, Status.SUCCESS)
+    money = (transaction.amount_minor, transaction.currency)
+    expect((answer.amount_minor, answer.currency) == money, f"the provider has {money}", answer)
+
+
+def needs(feature: object, what: str) -> None:
+    if not feature:
+        raise SkipTest(f"the provider has no {what}")
+
+
+def losing_reply(handle: Handler, position: int) -> Handler:
+    positions = count()
+
+    def lossy(request: Request) -> Reply:
+        reply = handle(request)
+        if next(positions) == position:
+            raise NoReply(TimeoutType.READ, "lost")
+        return reply
+
+    return lossy
+
+
+class Suite(ABC):
+    @abstractmethod
+    def build(self) -> tuple[Adapter, Double]:
+        """A configured adapter, and the double that it talks to, with an empty ledger."""
+
+    def setup_method(self) -> None:
+        self.adapter, self.double = self.build()
+        self.transaction = self.double.transaction("order-000001")
+
+    def _send(self, transaction: TransactionFacts) -> Operation[Answer]:
+        return self.adapter.send(transaction, self.double.stored_request(transaction))
+
+    def _expect_ledger(self, transaction: TransactionFacts, amount_minor: int) -> None:
+        paid = self.double.paid_minor(transaction)
+        expect(paid == amount_minor, f"the ledger shows {amount_minor} paid", paid)
