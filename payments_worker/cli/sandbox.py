@@ -48,6 +48,8 @@ def _read_faults(
 )
 @click.option("--lookup-horizon", "lookup_horizon_seconds", **_SECONDS, help="Older ones are not found.")
 @click.option("--reversal-deadline", "reversal_deadline_seconds", **_SECONDS, help="Later ones are refused.")
+@click.option("--hold-lifetime", "hold_lifetime_seconds", **_SECONDS, help="Older holds expire.")
+@click.option("--lookup-blind", is_flag=True, help="Inquiries find nothing.")
 @click.option("--inquiry/--no-inquiry", default=True, help="Whether there is an inquiry endpoint.")
 @click.option("--outage", type=click.Choice(get_args(Outage)), help="Start in an outage.")
 def sandbox(**options: Any) -> None:

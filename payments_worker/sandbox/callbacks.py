@@ -22,16 +22,21 @@ class Callback(Struct, frozen=True):
     tries_made: int = 0
     url: str = ""
     headers: dict[str, str] = {}
+    account: str | None = None
 
 
 class Outbox:
-    def __init__(self) -> None:
+    def __init__(self, account: str | None) -> None:
+        self._account = account
         self._waiting: Timeline[Callback] = Timeline()
 
     def add(self, execution: Execution, at: float) -> None:
-        message_id = f"msg_{execution.provider_reference}_{execution.status.lower()}"
+        message_id = f"msg_{execution.provider_reference}_{execution.revision}"
         body = msgspec.json.encode(describe(execution))
-        self._waiting.add(at, Callback(message_id, execution.transaction_id, execution.status, body))
+        callback = Callback(
+            message_id, execution.transaction_id, execution.status, body, account=self._account
+        )
+        self._waiting.add(at, callback)
 
     def retry(self, callback: Callback, settings: Settings, now: float) -> None:
         if callback.tries_made < len(settings.callback_retry_seconds):

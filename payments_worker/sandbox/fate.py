@@ -24,6 +24,8 @@ class Fate:
         number = self._calls_made[transaction_id, kind]
         self._calls_made[transaction_id, kind] += 1
         script = self._scripts.get(transaction_id)
+        if kind == "list":
+            return self._pick(transaction_id, "inquiry", number) or "ok"
         if script is None:
             return self._pick(transaction_id, kind, number) or "ok"
         steps = {"send": script.sends, "inquiry": script.inquiries, "reversal": script.reversals}[kind]
@@ -47,9 +49,14 @@ class Fate:
             chance: float = getattr(self.faults, rate)
             return chance > 0 and self._draw(name, rate) < chance
 
+        amount = order.amount_minor + 1 if hit("wrong_amount") else None
+        if order.kind == "charge" and hit("partial_approval"):
+            amount = (order.amount_minor + 1) // 2
         return Script(
             decline=codes[int(self._draw(name, "code") * len(codes))] if hit("decline") else None,
-            wrong_amount_minor=order.amount_minor + 1 if hit("wrong_amount") else None,
+            wrong_amount_minor=amount,
+            approved_twice=hit("approved_twice"),
+            refused_first=codes[0] if hit("refused_first") else None,
             processing_seconds=self.seconds(name, "processing_seconds") if hit("processing") else 0,
             lookup_lag_seconds=self.seconds(name, "lookup_lag_seconds") if hit("lagging_lookup") else 0,
         )

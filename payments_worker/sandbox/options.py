@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Annotated, Any, Literal, TypeVar
 
 import iso4217
@@ -9,9 +10,13 @@ import msgspec
 from msgspec import Meta, Struct
 from standardwebhooks import Webhook
 
-Kind = Literal["charge", "transfer", "refund"]
-Status = Literal["SUCCESS", "FAILED", "PROCESSING", "REVERSED"]
-CallKind = Literal["send", "inquiry", "reversal"]
+Kind = Literal["charge", "transfer", "capture", "void", "refund"]
+Status = Literal["SUCCESS", "FAILED", "PROCESSING", "REVERSED", "RETURNED"]
+CallKind = Literal["send", "inquiry", "reversal", "list"]
+# What can befall a success without a call from the gateway.
+Incident = Literal[
+    "refund", "fail_refund", "bank_return", "expire", "open_dispute", "win_dispute", "lose_dispute"
+]
 Outage = Literal["error", "hang", "rate_limit"]
 CallbackFault = Literal["on_time", "late", "doubled", "missing"]
 CallFault = Literal[
@@ -35,6 +40,7 @@ Instant = Annotated[float, Meta(ge=0, le=1e11)]
 Amount = Annotated[int, Meta(gt=0, le=2**63 - 1)]
 Name = Annotated[str, Meta(min_length=1, max_length=1024)]
 
+OPERATIONS = ("capture", "void", "refund")
 MINOR_DIGITS: dict[str, int] = {
     currency.code: currency.exponent for currency in iso4217.Currency if currency.exponent is not None
 }
@@ -51,7 +57,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     api_key: Name | None = None
     key_lifetime_seconds: Seconds = 86_400  # 0: keys are not honoured.
     inquiry: bool = True
+    lookup_blind: bool = False
     lookup_horizon_seconds: Seconds | None = None
+    hold_lifetime_seconds: Seconds | None = None
     reversal_deadline_seconds: Seconds | None = None
     latency_seconds: Seconds = 0
     hang_seconds: Seconds = 120
@@ -74,6 +82,17 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         return f"Settings(seed={self.seed}, ...)"  # Without the secrets.
 
 
+class Account(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The settings that an account does not share with the rest of the provider."""
+
+    api_key: Name
+    callback_url: str | None = None
+    callback_secret: Name | None = None
+
+    def __repr__(self) -> str:
+        return "Account(...)"  # Without the secrets.
+
+
 Rate = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -85,6 +104,9 @@ class Faults(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     processing: Rate = 0
     lagging_lookup: Rate = 0
     wrong_amount: Rate = 0
+    partial_approval: Rate = 0
+    approved_twice: Rate = 0
+    refused_first: Rate = 0
     callback_late: Rate = 0
     callback_doubled: Rate = 0
     callback_missing: Rate = 0
@@ -151,6 +173,9 @@ class Script(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     advice_code: Name | None = None
     wrong_amount_minor: Amount | None = None
     wrong_currency: str | None = None
+    # The provider runs the request once more by itself, before the run that it replies about.
+    approved_twice: bool = False
+    refused_first: Name | None = None
     processing_seconds: Seconds = 0
     lookup_lag_seconds: Seconds = 0
     slow_seconds: Seconds = 60
@@ -170,13 +195,29 @@ class Order(Struct, frozen=True):
     amount_minor: Amount
     currency: str
     kind: Kind = "charge"
+    original_transaction_id: Name | None = None
+    captured: bool = True
 
     def __post_init__(self) -> None:
         _check_currency("currency", self.currency)
 
+    @property
+    def is_hold(self) -> bool:
+        return self.kind == "charge" and not self.captured
+
 
 class Send(Order, frozen=True):
     request: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kind in ("capture", "void") and not self.original_transaction_id:
+            raise SandboxError(f"a {self.kind} needs the original_transaction_id of its charge")
+
+    @property
+    def is_hold(self) -> bool:
+        # A resend carries the gateway's own fields only inside `request`.
+        return super().is_hold or (self.kind == "charge" and (self.request or {}).get("captured") is False)
 
 
 class Seed(Order, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -194,6 +235,24 @@ class Seed(Order, frozen=True, kw_only=True, forbid_unknown_fields=True):
             raise SandboxError("code is a decline code, so it needs status FAILED")
 
 
+class Target(Struct, frozen=True, forbid_unknown_fields=True):
+    """What an incident befalls. Default: all that stands in the execution that an inquiry would show."""
+
+    amount_minor: Amount | None = None
+    provider_reference: Name | None = None
+
+
+class Reversal(Struct, frozen=True):
+    provider_reference: Name | None = None
+
+
+class Listing(Struct, frozen=True, rename={"start": "from", "end": "to"}):
+    start: Annotated[datetime, Meta(tz=True)]
+    end: Annotated[datetime, Meta(tz=True)]
+    limit: Annotated[int, Meta(gt=0)] = 100
+    cursor: Annotated[int, Meta(ge=0)] | None = None
+
+
 def _check_currency(field: str, code: str) -> None:
     if code not in MINOR_DIGITS:
         raise SandboxError(f"{field} must be an upper-case ISO 4217 code, such as EUR")
@@ -203,12 +262,12 @@ T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
 
 
-def parse(kind: type[T], value: object) -> T:
+def parse(kind: type[T], value: object, *, strict: bool = True) -> T:
     """Checks plain data, or JSON given as bytes, against `kind`. A Struct's constructor checks no types."""
     with _explained():
         if isinstance(value, bytes):
             return msgspec.json.decode(value, type=kind)
-        return msgspec.convert(value, kind)
+        return msgspec.convert(value, kind, strict=strict)
 
 
 def changed(current: S, changes: Mapping[str, object]) -> S:

@@ -3,20 +3,27 @@
 import hmac
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
-from payments_worker.sandbox import replies
+import msgspec
+
+from payments_worker.sandbox import incidents, replies
 from payments_worker.sandbox.bank import DO_NOT_HONOUR, Bank
 from payments_worker.sandbox.callbacks import Callback
 from payments_worker.sandbox.ledger import Call, Delivery, leading, request_digest
 from payments_worker.sandbox.options import (
+    Account,
     CallKind,
     Faults,
+    Incident,
+    Listing,
+    Reversal,
     SandboxError,
     Script,
     Seed,
     Send,
     Settings,
+    Target,
     changed,
     parse,
 )
@@ -32,7 +39,7 @@ _TURNED_AWAY = {
 _SPOILED = {"error_after": replies.INTERNAL_ERROR, "garbage": replies.GARBAGE, "reset": replies.silence(0)}
 _FALSE_ANSWERS: dict[str, dict[str, object]] = {
     "processing": {"status": "PROCESSING", "code": None},
-    "success": {"status": "SUCCESS", "code": "00"},
+    "success": {"status": "SUCCESS", "code": "00", "returned_minor": 0},
     "failed": {"status": "FAILED", "code": DO_NOT_HONOUR},
     "reversed": {"status": "REVERSED", "code": "00"},
     "other_id": {"status": "SUCCESS", "code": "00", "transaction_id": "sandbox-someone-else"},
@@ -42,8 +49,11 @@ _FALSE_ANSWERS: dict[str, dict[str, object]] = {
 class Provider:
     """Speaks the reference protocol. Times are epoch seconds. Not thread-safe."""
 
-    def __init__(self, settings: Settings | None = None, faults: Faults | None = None) -> None:
-        self._bank = Bank(settings or Settings(), faults or Faults())
+    def __init__(
+        self, settings: Settings | None = None, faults: Faults | None = None, account: str | None = None
+    ) -> None:
+        self._bank = Bank(settings or Settings(), faults or Faults(), account)
+        self._accounts: dict[str, Provider] = {}
         self.ledger = self._bank.ledger
 
     @property
@@ -53,19 +63,49 @@ class Provider:
     def handle(self, method: str, path: str, headers: Mapping[str, str], body: bytes, now: float) -> Response:
         """Answers one call. `path` is as it was sent, still percent-encoded."""
         self.catch_up(now)
+        for account in self._accounts.values():
+            if account.admits(headers):
+                return account.handle(method, path, headers, body, now)
         if not self.admits(headers):
             return replies.UNAUTHORIZED
-        match method, path.partition("?")[0].split("/"):
-            case "GET", ["", "transactions", encoded] if encoded:
-                response = self._inquiry(unquote(encoded), now)
-            case "POST", ["", "transactions"]:
-                response = self._send(body, _header(headers, "idempotency-key"), now)
-            case "POST", ["", "transactions", encoded, "reversal"] if encoded:
-                call = self._receive(unquote(encoded), "reversal", now)
-                response = self._carry(call, partial(self._bank.reverse, call.transaction_id))
-            case _:
-                response = replies.NO_ROUTE
+        try:
+            response = self._route(method, path, headers, body, now)
+        except SandboxError as error:
+            response = replies.refusal(400, str(error))
         return replies.delayed(response, self.settings.latency_seconds)
+
+    def _route(self, method: str, path: str, headers: Mapping[str, str], body: bytes, now: float) -> Response:
+        route, _, query = path.partition("?")
+        match method, route.split("/"):
+            case "GET", ["", "transactions"]:
+                listing = parse(Listing, dict(parse_qsl(query)), strict=False)
+                return self._carry(self._receive("", "list", now), partial(self._bank.list_page, listing))
+            case "GET", ["", "transactions", encoded] if encoded:
+                return self._inquiry(unquote(encoded), now)
+            case "POST", ["", "transactions"]:
+                return self._send(body, _header(headers, "idempotency-key"), now)
+            case "POST", ["", "transactions", encoded, "reversal"] if encoded:
+                named = parse(Reversal, body or b"{}").provider_reference
+                call = self._receive(unquote(encoded), "reversal", now)
+                return self._carry(call, partial(self._bank.reverse, call.transaction_id, named))
+        return replies.NO_ROUTE
+
+    def open_account(self, name: str, **keys: object) -> "Provider":
+        """An account with books of its own, for calls with its `api_key`. An open one gets the new keys."""
+        own = msgspec.structs.asdict(parse(Account, keys))
+        if name in self._accounts:
+            self._accounts[name].configure(own)
+        else:
+            self._accounts[name] = Provider(changed(self.settings, own), self._bank.fate.faults, name)
+        return self._accounts[name]
+
+    def account(self, name: str) -> "Provider":
+        if name not in self._accounts:
+            raise SandboxError(f"there is no account {name!r}: open it first")
+        return self._accounts[name]
+
+    def _banks(self) -> list[Bank]:
+        return [self._bank, *(account._bank for account in self._accounts.values())]
 
     def admits(self, headers: Mapping[str, str]) -> bool:
         if self.settings.api_key is None:
@@ -75,34 +115,39 @@ class Provider:
 
     def catch_up(self, now: float) -> None:
         """Brings the ledger up to `now`: late requests land, and processing ends."""
-        self._bank.catch_up(now)
+        for bank in self._banks():
+            bank.catch_up(now)
 
     def advance(self, now: float) -> list[Callback]:
         """Catches up, and hands over the callbacks due. Pass each one's result to `callback_answered`."""
         self.catch_up(now)
-        return self._bank.outbox.take_due(self.settings, now)
+        return [callback for bank in self._banks() for callback in bank.outbox.take_due(bank.settings, now)]
 
     def next_due(self) -> float | None:
         """When `advance` next has something to do."""
-        times = (self._bank.later.next_due(), self._bank.outbox.next_due())
+        times = (queue.next_due() for bank in self._banks() for queue in (bank.later, bank.outbox))
         return min((time for time in times if time is not None), default=None)
 
     def callback_answered(self, callback: Callback, reply_status: int | None, now: float) -> None:
-        self.ledger.add_delivery(Delivery(callback.transaction_id, callback.status, now, reply_status))
+        bank = self._accounts.get(callback.account or "", self)._bank
+        bank.ledger.add_delivery(Delivery(callback.transaction_id, callback.status, now, reply_status))
         if reply_status is None or not 200 <= reply_status < 300:
-            self._bank.outbox.retry(callback, self.settings, now)
+            bank.outbox.retry(callback, bank.settings, now)
 
     def configure(self, changes: Mapping[str, object]) -> None:
         self._bank.settings = changed(self.settings, changes)
         self._bank.fate.seed = self.settings.seed
+        for account in self._accounts.values():
+            account.configure({key: changes[key] for key in changes if key not in Account.__struct_fields__})
 
     def set_faults(self, changes: Mapping[str, object]) -> None:
-        self._bank.fate.faults = changed(self._bank.fate.faults, changes)
+        for bank in self._banks():
+            bank.fate.faults = changed(bank.fate.faults, changes)
 
     def heal(self) -> None:
-        """Ends the outage and all random faults. Scripts, and whatever is already under way, remain."""
-        self.configure({"outage": None})
-        self._bank.fate.faults = Faults()
+        """Ends the outage, the blindness and all random faults. Scripts, and what is under way, remain."""
+        self.configure({"outage": None, "lookup_blind": False})
+        self.set_faults(msgspec.structs.asdict(Faults()))
 
     def script(self, transaction_id: str, script: Script) -> None:
         """Replaces the transaction's script, and exempts it from random faults."""
@@ -128,6 +173,11 @@ class Provider:
         for execution in running:
             self._bank.finish(execution, decline, None, now)
 
+    def befall(self, transaction_id: str, incident: Incident, now: float, **target: object) -> None:
+        """Changes a success behind the gateway's back. The keywords are the fields of `Target`."""
+        self.catch_up(now)
+        incidents.befall(self._bank, transaction_id, incident, parse(Target, target), now)
+
     def call_back(self, transaction_id: str, now: float) -> None:
         """Makes a callback with the transaction's present status due now, whatever its script says."""
         self.catch_up(now)
@@ -144,15 +194,15 @@ class Provider:
             return replies.NO_ROUTE
         if answer := _FALSE_ANSWERS.get(call.fault):
             execution = leading(self.ledger.executions(transaction_id))
-            truth = replies.describe(execution) if execution else {"transaction_id": transaction_id}
+            truth: dict[str, object] = {"transaction_id": transaction_id}
+            truth |= replies.describe(execution) if execution else {}
+            if execution and call.fault == "reversed":
+                truth["returned_minor"] = execution.paid_minor or execution.amount_minor
             return replies.json_reply(200, {**truth, **answer})
         return self._carry(call, partial(self._bank.look_up, transaction_id))
 
     def _send(self, body: bytes, key: str | None, now: float) -> Response:
-        try:
-            order = parse(Send, body)
-        except SandboxError as error:
-            return replies.refusal(400, str(error))
+        order = parse(Send, body)
         digest = None if order.request is None else request_digest(order.request)
         call = self._receive(order.transaction_id, "send", now, key, digest)
         return self._carry(call, partial(self._bank.send, order, key, self._slowness(call)))

@@ -37,7 +37,17 @@ def describe(execution: Execution) -> dict[str, object]:
         "currency": execution.currency,
         "provider_reference": execution.provider_reference,
         "code": execution.code,
+        "kind": execution.kind,
+        "returned_minor": execution.returned_minor,
     }
+    if execution.kind == "charge" and execution.paid_minor:
+        body["captured"] = execution.captured
+    if 0 < execution.paid_minor < execution.amount_minor:
+        body["paid_minor"] = execution.paid_minor
+    if execution.disputed is not None:
+        body["disputed"] = execution.disputed
+    if execution.original_transaction_id:
+        body["original_transaction_id"] = execution.original_transaction_id
     if execution.advice_code:
         body["advice_code"] = execution.advice_code
     return body

@@ -3,21 +3,19 @@
 import asyncio
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import date
 from typing import Self
 
 import uvloop
 
-from payments_worker.sandbox.ledger import Call, Delivery, Movement
-from payments_worker.sandbox.options import CallKind, Faults, Script, Seed, Settings, parse
+from payments_worker.sandbox.handle import Handle
+from payments_worker.sandbox.options import Faults, Settings, parse
 from payments_worker.sandbox.provider import Provider
 from payments_worker.sandbox.server import Server, listen, url_of
-from payments_worker.sandbox.settlement import settlement_csv
 
 
-class SandboxServer:
+class SandboxServer(Handle):
     """Serves at `url` inside a `with` block. Any thread may call its methods, also after the block.
 
     Keyword arguments are the fields of `Settings`, and `faults` holds those of `Faults`.
@@ -31,6 +29,7 @@ class SandboxServer:
         faults: Mapping[str, object] | None = None,
         **settings: object,
     ) -> None:
+        super().__init__(self._locked)
         provider = Provider(parse(Settings, settings), parse(Faults, faults or {}))
         self._server = Server(provider)
         self._listener = listen(host, port, provider)
@@ -70,71 +69,9 @@ class SandboxServer:
             await self._stopping.wait()
 
     @contextmanager
-    def provider(self) -> Iterator[Provider]:
-        """The provider, up to date. No call is answered during the block."""
+    def _locked(self) -> Iterator[Provider]:
         with self._server.lock:
             self._server.provider.catch_up(time.time())
             yield self._server.provider
             if self._loop:
                 self._loop.call_soon_threadsafe(self._server.woken.set)
-
-    def configure(self, **settings: object) -> None:
-        with self.provider() as provider:
-            provider.configure(settings)
-
-    def set_faults(self, **faults: object) -> None:
-        with self.provider() as provider:
-            provider.set_faults(faults)
-
-    def heal(self) -> None:
-        with self.provider() as provider:
-            provider.heal()
-
-    def script(self, transaction_id: str, **script: object) -> None:
-        with self.provider() as provider:
-            provider.script(transaction_id, parse(Script, script))
-
-    def seed(self, transaction_id: str, amount_minor: int, currency: str, **fields: object) -> None:
-        order = {"transaction_id": transaction_id, "amount_minor": amount_minor, "currency": currency}
-        self.seed_many([order | fields])
-
-    def seed_many(self, seeds: Iterable[Mapping[str, object]]) -> None:
-        checked = parse(list[Seed], list(seeds))
-        with self.provider() as provider:
-            provider.seed(checked, time.time())
-
-    def finish(self, transaction_id: str, decline: str | None = None) -> None:
-        with self.provider() as provider:
-            provider.finish(transaction_id, time.time(), decline)
-
-    def call_back(self, transaction_id: str) -> None:
-        with self.provider() as provider:
-            provider.call_back(transaction_id, time.time())
-
-    def status(self, transaction_id: str) -> str:
-        with self.provider() as provider:
-            return provider.ledger.status(transaction_id)
-
-    def statuses(self) -> dict[str, str]:
-        with self.provider() as provider:
-            return provider.ledger.statuses()
-
-    def standing(self, transaction_id: str) -> int:
-        with self.provider() as provider:
-            return provider.ledger.standing(transaction_id)
-
-    def movements(self, transaction_id: str | None = None) -> list[Movement]:
-        with self.provider() as provider:
-            return provider.ledger.movements(transaction_id)
-
-    def calls(self, transaction_id: str | None = None, kind: CallKind | None = None) -> list[Call]:
-        with self.provider() as provider:
-            return provider.ledger.calls(transaction_id, kind)
-
-    def deliveries(self, transaction_id: str | None = None) -> list[Delivery]:
-        with self.provider() as provider:
-            return provider.ledger.deliveries(transaction_id)
-
-    def settlement_csv(self, day: date | None = None) -> str:
-        with self.provider() as provider:
-            return settlement_csv(provider.ledger, day)

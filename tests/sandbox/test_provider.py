@@ -63,6 +63,9 @@ def test_a_charge_is_found_by_its_encoded_id():
         "amount_minor": 4990,
         "currency": "EUR",
         "code": "00",
+        "kind": "charge",
+        "captured": True,
+        "returned_minor": 0,
     }
     assert said(inquire(provider, id="a")) == (404, "NOT_FOUND")
 
