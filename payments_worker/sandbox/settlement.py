@@ -18,7 +18,7 @@ _WORDS = {
     "transfer": "SUCCESS",
     "capture": "SUCCESS",
     "refund": "REFUND",
-    "failed_refund": "REFUND_REVERSED",
+    "failed_refund": "REFUNDED_REVERSED",
     "reversal": "REVERSED",
     "return": "RETURNED",
 }

@@ -74,11 +74,11 @@ def test_refunds_add_up_to_the_charge_and_one_may_fail_later():
     assert [body["returned_minor"] for body in told.values()] == [0, 990, 1990, 4990, 3990, 3000]
     assert sorted(rows(provider)) == [
         "r1000,10.00,EUR,REFUND",
-        "r1000,10.00,EUR,REFUND_REVERSED",
+        "r1000,10.00,EUR,REFUNDED_REVERSED",
         "r3000,30.00,EUR,REFUND",
         "t,49.90,EUR,SUCCESS",
         "t,9.90,EUR,REFUND",
-        "t,9.90,EUR,REFUND_REVERSED",
+        "t,9.90,EUR,REFUNDED_REVERSED",
     ]
 
 
