@@ -1,10 +1,17 @@
 """Draining one lane in one process: claim a batch, start its calls, record answers as they come."""
 
+import math
 import threading
 import time
 from collections import deque
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Protocol
+
+import structlog
 
 from ..transport.messages import Job, Transport
 
@@ -16,9 +23,12 @@ _LINGER_SECONDS = 0.02
 WAIT_MAX_SECONDS = 2
 _WAKE_PEERS_EVERY_SECONDS = 1
 _POLL_SECONDS = 0.1
+_RETRY_SECONDS = 1
 # An inquiry can simply be made again. A call that moves money gets most of a platform's usual 30 seconds.
 _GRACE_SECONDS = 3
 _MONEY_GRACE_SECONDS = 24
+
+log = structlog.get_logger()
 
 
 @dataclass(slots=True)
@@ -65,56 +75,121 @@ class Slots:
             self.free += count
 
 
+class _Result(Future[dict[str, object]]):
+    """What was handled from one task's arrival until the next one's, or until nothing was left."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._handled, self._named = 0, dict[str, str]()
+
+    def add(self, learned: dict[str, str]) -> None:
+        self._handled += len(learned)
+        self._named.update(islice(learned.items(), NAMED_MAX - len(self._named)))
+
+    def finish(self) -> None:
+        if not self.done():
+            self.set_result({"handled": self._handled, "transactions": self._named})
+
+
+class _Mailbox:
+    """All that other threads touch of a lane."""
+
+    def __init__(self) -> None:
+        # None only ends the owner's wait. A SimpleQueue is safe in a signal handler.
+        self.tasks: SimpleQueue[_Result | None] = SimpleQueue()
+        self.answers: deque[Job] = deque()
+        self.stopped_at: float | None = None
+        self._enough_answers = math.inf
+
+    def add_answer(self, job: Job) -> None:
+        self.answers.append(job)
+        if len(self.answers) >= self._enough_answers:
+            self._enough_answers = math.inf
+            self.tasks.put(None)
+
+    def wait(self, seconds: float | None, enough_answers: float) -> list[_Result]:
+        """Until the time is up, a task has come, or that many answers have. Gives the tasks."""
+        self._enough_answers, arrived = enough_answers, []
+        if seconds != 0 and len(self.answers) < enough_answers:
+            with suppress(Empty):
+                arrived.append(self.tasks.get(timeout=seconds))
+        self._enough_answers = math.inf
+        while not self.tasks.empty():
+            arrived.append(self.tasks.get())
+        return [each for each in arrived if each]
+
+
 class Drain:
-    """One task at a time drives it. The next takes over, so that each task's result names its own stretch."""
+    """A lane has one thread, its owner, that does all its work. Tasks wake it, and collect what it did."""
 
     def __init__(self, source: WorkSource, transport: Transport, slots: Slots) -> None:
-        self._source, self._transport, self._slots = source, transport, slots
-        self._driving = threading.Lock()
-        self._next_in_line = threading.Lock()
-        self._nudge = threading.Event()
-        self._answers: deque[Job] = deque()
-        self._unrecorded: dict[int, Job] = {}
-        self._enough_answers = 1
-        self._answers_last_turn = 0
-        # On time.monotonic(); None when nothing is known to be due.
-        self._claim_at: float | None = None
-        self._woken = False
-        self._wake_peer_at = 0.0
-        self._stop_at: float | None = None
+        self._mailbox = _Mailbox()
+        self._owner = _Owner(source, transport, slots, self._mailbox)
+        threading.Thread(target=self._owner.run, name="drain", daemon=True).start()
 
     def run(self) -> dict[str, object]:
-        self._woken = True
-        if not self._next_in_line.acquire(blocking=False):
-            return {"handled": 0, "transactions": {}}
-        self._nudge.set()
-        with self._driving:
-            self._next_in_line.release()
-            return self._drive()
+        """Raises what kept the owner from claiming or recording."""
+        result = _Result()
+        self._mailbox.tasks.put(result)
+        return result.result()
 
     def stop(self) -> None:
         """Claim no more, and give the calls that are under way a little time."""
-        self._stop_at = self._stop_at or time.monotonic()
-        self._nudge.set()
+        self._mailbox.stopped_at = self._mailbox.stopped_at or time.monotonic()
+        self._mailbox.tasks.put(None)
 
-    def _drive(self) -> dict[str, object]:
-        handled, named = 0, dict[str, str]()
+    def join(self) -> None:
+        """After `stop`. The task that met a failure has left, and the owner may still hold answers."""
+        self._owner.is_idle.wait(_MONEY_GRACE_SECONDS)
+
+
+class _Owner:
+    def __init__(self, source: WorkSource, transport: Transport, slots: Slots, mailbox: _Mailbox) -> None:
+        self._source, self._transport, self._slots, self._mailbox = source, transport, slots, mailbox
+        self._result = _Result()
+        self._unrecorded: dict[int, Job] = {}
+        # On time.monotonic(); None when nothing is known to be due.
+        self._claim_at: float | None = None
+        self._wake_peer_at = 0.0
+        self.is_idle = threading.Event()
+
+    def run(self) -> None:
         while True:
-            self._nudge.clear()
-            self._claim()
-            if learned := self._record():
-                handled += len(learned)
-                if len(named) < NAMED_MAX:
-                    named.update(list(learned.items())[: NAMED_MAX - len(named)])
-            if self._next_in_line.locked() or self._is_finished():
-                return {"handled": handled, "transactions": named}
-            self._wait()
+            self.is_idle.set()
+            if self._wait(None, math.inf):
+                self.is_idle.clear()
+                self._drain()
+                self._result.finish()
+
+    def _drain(self) -> None:
+        while True:
+            try:
+                self._claim()
+                recorded = self._record()
+                if self._is_finished():
+                    return
+                self._wait(*self._next_wait(recorded))
+            except Exception as error:
+                # Mostly the database is away. What providers have said is kept, and tried again.
+                if self._result.done():
+                    log.warning("drain.postponed", error=type(error).__name__, held=len(self._unrecorded))
+                else:
+                    self._result.set_exception(error)
+                if not self._unrecorded or self._grace_is_over():
+                    return
+                self._wait(_RETRY_SECONDS, math.inf)
+
+    def _wait(self, seconds: float | None, enough_answers: float) -> bool:
+        """Gives whether a task came."""
+        results = self._mailbox.wait(seconds, enough_answers)
+        for result in results:
+            self._result.finish()
+            self._result, self._claim_at = result, time.monotonic()
+        return bool(results)
 
     def _claim(self) -> None:
         now = time.monotonic()
-        if self._woken:
-            self._woken, self._claim_at = False, now
-        if self._stop_at is not None or self._claim_at is None or now < self._claim_at:
+        if self._mailbox.stopped_at or self._claim_at is None or now < self._claim_at:
             return
         claim, slots = Claim(more_in_seconds=0), self._slots.take(BATCH_MAX)
         try:
@@ -132,54 +207,50 @@ class Drain:
             self._source.wake_peer()
 
     def _done(self, job: Job) -> None:
+        """Runs on the transport's thread."""
         self._slots.give(1)
-        self._answers.append(job)
-        if len(self._answers) >= self._enough_answers and not self._nudge.is_set():
-            self._nudge.set()
+        self._mailbox.add_answer(job)
 
-    def _record(self) -> dict[str, str]:
-        jobs = [self._answers.popleft() for _ in range(min(len(self._answers), 2 * BATCH_MAX))]
-        self._answers_last_turn = len(jobs)
-        if not jobs:
-            return {}
-        try:
-            learned = self._source.record(jobs)
-        except Exception:
-            # The database is away. What the provider said is kept for the next task.
-            self._answers.extendleft(reversed(jobs))
-            raise
+    def _record(self) -> int:
+        answers = self._mailbox.answers
+        jobs = [answers.popleft() for _ in range(min(len(answers), 2 * BATCH_MAX))]
+        if jobs:
+            try:
+                self._result.add(self._source.record(jobs))
+            except Exception:
+                answers.extendleft(reversed(jobs))
+                raise
         for job in jobs:
             self._unrecorded.pop(id(job), None)
-        return learned
+        return len(jobs)
 
     def _is_finished(self) -> bool:
-        if self._stop_at is not None:
-            if self._unrecorded and not self._answers and self._grace_is_over(self._stop_at):
+        if self._mailbox.stopped_at:
+            if self._unrecorded and not self._mailbox.answers and self._grace_is_over():
                 self._source.abandon(list(self._unrecorded.values()))
                 self._unrecorded.clear()
-            if not self._unrecorded and (self._woken or self._claim_at is not None):
+            if not self._unrecorded and self._claim_at is not None:
                 self._source.wake_peer()
             return not self._unrecorded
-        if self._unrecorded or self._woken or self._claim_at is not None:
+        if self._unrecorded or self._claim_at is not None:
             return False
         self._source.rearm()
         return True
 
-    def _grace_is_over(self, stopped_at: float) -> bool:
+    def _grace_is_over(self) -> bool:
+        if (stopped_at := self._mailbox.stopped_at) is None:
+            return False
         money = any(map(self._source.moves_money, self._unrecorded.values()))
         return time.monotonic() - stopped_at >= (_MONEY_GRACE_SECONDS if money else _GRACE_SECONDS)
 
-    def _wait(self) -> None:
-        timeout = _POLL_SECONDS if self._stop_at is not None else WAIT_MAX_SECONDS
-        self._enough_answers = 1
-        if self._claim_at is not None and self._stop_at is None:
-            timeout = self._claim_at - time.monotonic()
-            if timeout <= 0:
-                self._enough_answers = min(BATCH_MAX, self._slots.count // 2) or 1
-                if self._slots.free >= self._enough_answers:
-                    return
-                timeout = _LINGER_SECONDS
-        elif self._answers_last_turn and len(self._unrecorded) > 1:
-            self._enough_answers, timeout = min(BATCH_MAX, len(self._unrecorded)), _LINGER_SECONDS
-        if len(self._answers) < self._enough_answers and not self._woken:
-            self._nudge.wait(timeout)
+    def _next_wait(self, recorded: int) -> tuple[float, int]:
+        """The seconds, and how many answers cut them short."""
+        is_stopping = self._mailbox.stopped_at is not None
+        if self._claim_at is not None and not is_stopping:
+            if (seconds := self._claim_at - time.monotonic()) > 0:
+                return seconds, 1
+            batch = min(BATCH_MAX, self._slots.count // 2) or 1
+            return 0 if self._slots.free >= batch else _LINGER_SECONDS, batch
+        if recorded and len(self._unrecorded) > 1:
+            return _LINGER_SECONDS, min(BATCH_MAX, len(self._unrecorded))
+        return _POLL_SECONDS if is_stopping else WAIT_MAX_SECONDS, 1

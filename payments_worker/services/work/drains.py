@@ -40,6 +40,9 @@ class Drains:
             drain.stop()
 
     def close(self) -> None:
+        self.stop()
+        for drain in self._drains.values():
+            drain.join()
         for transport, _ in self._peers.values():
             transport.close()
 
