@@ -29,8 +29,9 @@ from .events import Events
 from .health import BreakerSettings, Health, TimeoutChain
 from .retention import Retention
 from .schedule import Attempts, Renewals, Schedule
+from .servers import BrokerUrl, DatabaseUrl, RedisUrl
 from .source import SourceSettings
-from .values import ConfigurationError, DatabaseUrl, PositiveDuration, RedisUrl, Secrets
+from .values import ConfigurationError, PositiveDuration, Secrets
 
 CONFIG_VARIABLE = "PAYMENTS_WORKER_CONFIG"
 DEFAULT_CONFIG = Path("payments-worker.toml")
@@ -59,7 +60,7 @@ class Settings(BaseSettings):
 
     database_url: DatabaseUrl | None = None
     redis_url: RedisUrl | None = None
-    broker_url: SecretStr | None = None
+    broker_url: BrokerUrl | None = None
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
-from .values import DatabaseUrl, Duration, PositiveDuration, Section
+from .servers import DatabaseUrl
+from .values import Duration, PositiveDuration, Section
 
 BACKLOG_RATE = 50.0
 

@@ -1,10 +1,8 @@
 """The kinds of value that settings hold."""
 
 import re
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated, Any
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
@@ -68,28 +66,6 @@ def _web_address(value: str) -> str:
     return value
 
 
-def _port_of_database(url: str) -> int | None:
-    # Imported here, as commands that need no database start faster without it.
-    from sqlalchemy import make_url
-
-    return make_url(url).port
-
-
-def _server(port_of: Callable[[str], int | None], *schemes: str) -> AfterValidator:
-    """`port_of` reads the address as the server's client will."""
-
-    def check(url: SecretStr) -> SecretStr:
-        if url.get_secret_value().partition("://")[0] not in schemes:
-            raise ValueError(f"write an address that starts with {schemes[0]}://")
-        try:
-            port_of(url.get_secret_value())
-        except ValueError:
-            raise ValueError("its port is not a number; percent-encode any @ or / in the password") from None
-        return url
-
-    return AfterValidator(check)
-
-
 Listed = BeforeValidator(_listed)
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 PositiveDuration = Annotated[Duration, AfterValidator(_above_zero)]
@@ -97,10 +73,6 @@ Secret = Annotated[SecretStr, Field(min_length=1)]
 # Newest first: the first is used, and all are accepted.
 Secrets = Annotated[tuple[Secret, ...], Listed]
 WebAddress = Annotated[str, AfterValidator(_web_address)]
-DatabaseUrl = Annotated[
-    SecretStr, _server(_port_of_database, "postgresql", "postgres", "postgresql+psycopg2")
-]
-RedisUrl = Annotated[SecretStr, _server(lambda url: urlsplit(url).port, "redis", "rediss")]
 
 
 def reveal(secrets: tuple[SecretStr, ...]) -> list[str]:

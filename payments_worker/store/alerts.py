@@ -41,10 +41,12 @@ WITH given AS (
     RETURNING id, rule, provider, team, true AS all_clear
 ), fired AS (
     INSERT INTO payments_worker.alerts (rule, provider, team, summary, count, fired_at)
-    SELECT *, :now FROM given WHERE (rule, provider) NOT IN (SELECT rule, provider FROM firing)
+    SELECT rule, provider, team, summary, count, :now FROM given
+    WHERE (rule, provider) NOT IN (SELECT rule, provider FROM firing)
     RETURNING id, rule, provider, team, false AS all_clear
 ), changed AS (
-    SELECT * FROM cleared UNION ALL SELECT * FROM fired
+    SELECT id, rule, provider, team, all_clear FROM cleared
+    UNION ALL SELECT id, rule, provider, team, all_clear FROM fired
 ), owed AS (
     INSERT INTO payments_worker.notifications (alert_id, all_clear, destination, created_at, due_at)
     SELECT id, all_clear, destination, :now, :now
@@ -59,7 +61,7 @@ _CLAIM = f"""WITH claimed AS (
             SELECT min(owed.id) FROM payments_worker.notifications owed
             JOIN payments_worker.alerts ON alerts.id = alert_id GROUP BY destination, rule, provider)
         ORDER BY failures, id LIMIT 1 FOR UPDATE SKIP LOCKED)
-    RETURNING *
+    RETURNING id, alert_id, all_clear, destination, created_at, failures
 )
 SELECT to_json(found)::text FROM (
     SELECT claimed.*, alert FROM claimed JOIN ({_ALERTS}) alert ON alert.id = alert_id) found"""

@@ -1,13 +1,14 @@
-"""Cases: what a person must look at."""
+"""Cases: what a person must look at. A write that must commit with a case includes a statement from here."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 from msgspec import Struct
+from sqlalchemy import ColumnElement, func, select
 
 from ..domain.cases import EMERGENCIES, CaseReason
 from .database import Database
+from .schema import cases
 
 # A transaction has one open case for each reason.
 OPEN = """
@@ -22,6 +23,12 @@ CLOSE = """
     FROM json_populate_recordset(NULL::payments_worker.cases, :closed_cases) given
     WHERE stored.transaction_id = given.transaction_id AND stored.closed_at IS NULL
         AND stored.reason = coalesce(given.reason, stored.reason)"""
+
+CLOSE_OF_PAYMENTS = """
+    UPDATE payments_worker.cases SET closed_at = :now, resolution = :resolution, actor = :actor
+    WHERE payment_id = ANY(:ids) AND reason = :case_reason AND closed_at IS NULL"""
+
+_IS_OPEN = cases.c.closed_at.is_(None)
 
 
 class Case(Struct, kw_only=True):
@@ -49,54 +56,38 @@ class CaseGroup(Struct):
     oldest_at: datetime
 
 
-_OPEN_MATCHING = """closed_at IS NULL AND (CAST(:provider AS text) IS NULL OR provider = :provider)
-    AND (CAST(:reason AS text) IS NULL OR reason = :reason)"""
-
-
 def list_open(
     database: Database, *, provider: str | None = None, reason: str | None = None, after: int = 0, most: int
 ) -> list[Case]:
     """Oldest first, after the case with the given id."""
-    return _read(
-        database,
-        f"WHERE {_OPEN_MATCHING} AND id > :after ORDER BY id LIMIT :most",
-        provider=provider,
-        reason=reason,
-        after=after,
-        most=most,
-    )
+    wanted = {cases.c.provider: provider, cases.c.reason: reason}
+    conditions = [column == value for column, value in wanted.items() if value is not None]
+    return _read(database, _IS_OPEN, cases.c.id > after, *conditions, most=most)
 
 
 def of_payment(database: Database, payment_id: str) -> list[Case]:
-    return _read(database, "WHERE payment_id = :payment_id ORDER BY id", payment_id=payment_id)
+    return _read(database, cases.c.payment_id == payment_id)
 
 
 def by_ids(database: Database, ids: Sequence[int]) -> list[Case]:
-    return _read(database, "WHERE id = ANY(CAST(:ids AS bigint[])) ORDER BY id", ids=list(ids))
+    return _read(database, cases.c.id.in_(ids))
 
 
 def groups(database: Database) -> list[CaseGroup]:
     """The open cases by provider and reason, emergencies first."""
-    rows = database.run(
-        """SELECT provider, reason, count(*), min(opened_at) FROM payments_worker.cases
-        WHERE closed_at IS NULL GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2"""
-    )
+    group = cases.c.provider, cases.c.reason
+    query = select(*group, func.count(), func.min(cases.c.opened_at)).where(_IS_OPEN).group_by(*group)
+    rows = database.run(query.order_by(func.count().desc(), *group))
     found = [CaseGroup(provider, CaseReason(why), why in EMERGENCIES, *rest) for provider, why, *rest in rows]
     return sorted(found, key=lambda group: not group.emergency)
 
 
 def close(database: Database, ids: Sequence[int], actor: str, resolution: str, now: datetime) -> list[int]:
     """Gives the ids of those that were open."""
-    rows = database.run(
-        """UPDATE payments_worker.cases SET closed_at = :now, resolution = :resolution, actor = :actor
-        WHERE id = ANY(CAST(:ids AS bigint[])) AND closed_at IS NULL RETURNING id""",
-        ids=list(ids),
-        actor=actor,
-        resolution=resolution,
-        now=now,
-    )
+    closing = cases.update().values(closed_at=now, resolution=resolution, actor=actor)
+    rows = database.run(closing.where(cases.c.id.in_(ids), _IS_OPEN).returning(cases.c.id))
     return [case_id for (case_id,) in rows]
 
 
-def _read(database: Database, clauses: str, **parameters: Any) -> list[Case]:
-    return database.records(Case, f"SELECT * FROM payments_worker.cases {clauses}", **parameters)
+def _read(database: Database, *conditions: ColumnElement[bool], most: int | None = None) -> list[Case]:
+    return database.records(Case, cases.select().where(*conditions).order_by(cases.c.id).limit(most))

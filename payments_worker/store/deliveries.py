@@ -44,7 +44,7 @@ _CLAIM = f"""{BY_INDEX} SET LOCAL synchronous_commit = off;
 WITH claimed AS (
     UPDATE payments_worker.deliveries SET leased_until = :leased_until
     WHERE ctid = ANY(ARRAY(SELECT ctid FROM {_CLAIMABLE} LIMIT :most FOR UPDATE SKIP LOCKED))
-    RETURNING *
+    RETURNING payment_id, next_sequence, due_at, leased_until, failures, last_error
 )
 SELECT (SELECT json_agg(claimed)::text FROM claimed), (
     SELECT json_agg(e ORDER BY sequence)::text FROM claimed JOIN payments_worker.events e USING (payment_id)
@@ -70,7 +70,8 @@ SELECT min(due_at) FROM unfinished
 """
 
 _GIVE_UP = f"""
-INSERT INTO payments_worker.failed_deliveries SELECT payment_id, sequence, :now, error
+INSERT INTO payments_worker.failed_deliveries (payment_id, sequence, failed_at, error)
+SELECT payment_id, sequence, :now, error
 FROM json_populate_recordset(NULL::payments_worker.failed_deliveries, :failed) ON CONFLICT DO NOTHING;
 {cases.OPEN};
 """

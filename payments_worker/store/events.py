@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from .database import Database
+from .schema import events
 
 # Our keys have these top 16 bits, to keep apart from a gateway's advisory locks in the same database.
 _KEY_BASE = 28791 << 48
@@ -61,20 +62,11 @@ def feed(database: Database, after: int, most: int) -> list[StoredEvent]:
     # In this order: whoever drew a position up to `drawn` has by then finished, or shows a lock.
     drawn = database.value(_DRAWN)
     held = database.value(_LOWEST_HELD)
-    return _read(
-        database,
-        "WHERE position > :after AND position <= :settled ORDER BY position LIMIT :most",
-        after=after,
-        settled=drawn if held is None else min(drawn, held),
-        most=most,
-    )
+    settled = drawn if held is None else min(drawn, held)
+    query = events.select().where(events.c.position > after, events.c.position <= settled)
+    return database.records(StoredEvent, query.order_by(events.c.position).limit(most), by_index=True)
 
 
 def of_payment(database: Database, payment_id: str) -> list[StoredEvent]:
-    return _read(database, "WHERE payment_id = :payment_id ORDER BY sequence", payment_id=payment_id)
-
-
-def _read(database: Database, clauses: str, **parameters: object) -> list[StoredEvent]:
-    return database.records(
-        StoredEvent, f"SELECT * FROM payments_worker.events {clauses}", by_index=True, **parameters
-    )
+    query = events.select().where(events.c.payment_id == payment_id).order_by(events.c.sequence)
+    return database.records(StoredEvent, query, by_index=True)

@@ -35,7 +35,9 @@ def record(
 ) -> None:
     database.run(
         """SET LOCAL synchronous_commit = off;
-        INSERT INTO payments_worker.provider_health VALUES (:provider, :now, :health, :finding, :p99)
+        INSERT INTO payments_worker.provider_health
+            (provider, assessed_at, health, finding, answer_p99_seconds)
+        VALUES (:provider, :now, :health, :finding, :p99)
         ON CONFLICT (provider) DO UPDATE
         SET assessed_at = :now, health = :health, finding = :finding, answer_p99_seconds = :p99""",
         provider=provider,

@@ -11,7 +11,7 @@ def take_turn(database: Database, name: str, now: datetime, unless_within: timed
     """Record a run, unless one has just begun. So two beats, or a pile of late ticks, act as one."""
     rows = database.run(
         """SET LOCAL synchronous_commit = off;
-        INSERT INTO payments_worker.heartbeats AS stored VALUES (:name, :now)
+        INSERT INTO payments_worker.heartbeats AS stored (name, at) VALUES (:name, :now)
         ON CONFLICT (name) DO UPDATE SET at = :now
         WHERE stored.at <= :since OR stored.at > :ahead RETURNING 1""",
         name=name,
@@ -25,7 +25,7 @@ def take_turn(database: Database, name: str, now: datetime, unless_within: timed
 def record(database: Database, names: list[str], now: datetime) -> None:
     database.run(
         """SET LOCAL synchronous_commit = off;
-        INSERT INTO payments_worker.heartbeats SELECT unnest(:names), :now
+        INSERT INTO payments_worker.heartbeats (name, at) SELECT unnest(:names), :now
         ON CONFLICT (name) DO UPDATE SET at = :now""",
         names=sorted(set(names)),
         now=now,

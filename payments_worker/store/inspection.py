@@ -5,7 +5,8 @@ from datetime import datetime
 from .database import Database
 
 _UNDER_WAY = """payments_worker.work w,
-    LATERAL (SELECT * FROM payments_worker.transactions WHERE id = w.transaction_id OFFSET 0) t"""
+    LATERAL (SELECT sealed_request, sealed_alternates FROM payments_worker.transactions
+        WHERE id = w.transaction_id OFFSET 0) t"""
 
 
 def states_since(database: Database, since: datetime) -> dict[str, int]:

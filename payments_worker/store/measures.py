@@ -25,28 +25,29 @@ class Span(IntEnum):
 
 KEPT = {Span.SECOND: timedelta(hours=3), Span.MINUTE: timedelta(hours=6), Span.HOUR: timedelta(days=31)}
 
-ADD = "INSERT INTO payments_worker.measure_deltas VALUES (:now, :counts)"
+ADD = "INSERT INTO payments_worker.measure_deltas (at, counts) VALUES (:now, :counts)"
 
 # One roll-up runs at a time, so its upserts cannot deadlock. A crash undoes all of it or none.
 _ROLL_UP = f"""SET LOCAL synchronous_commit = off; SELECT pg_advisory_xact_lock(28793, 0);
 WITH taken AS (
     DELETE FROM payments_worker.measure_deltas
-    WHERE ctid = ANY(ARRAY(SELECT ctid FROM payments_worker.measure_deltas LIMIT {_ROLL_UP_ROWS})) RETURNING *
+    WHERE ctid = ANY(ARRAY(SELECT ctid FROM payments_worker.measure_deltas LIMIT {_ROLL_UP_ROWS}))
+    RETURNING at, counts
 ), given(at, provider, name, label, value) AS (
     SELECT date_trunc('second', at), one->>0, one->>1, one->>2, sum(CAST(one->>3 AS numeric))
     FROM taken, jsonb_array_elements(CAST(counts AS jsonb)) one GROUP BY 1, 2, 3, 4
 ), totals AS (
-    INSERT INTO payments_worker.measure_totals AS stored
+    INSERT INTO payments_worker.measure_totals AS stored (provider, name, label, value, changed_at)
     SELECT provider, name, label, sum(value), max(at) FROM given WHERE name <> ALL(:ages) GROUP BY 1, 2, 3
     ON CONFLICT (provider, name, label) DO UPDATE SET value = stored.value + excluded.value,
         changed_at = greatest(stored.changed_at, excluded.changed_at)
 ), ages AS (
-    INSERT INTO payments_worker.open_ages AS stored
+    INSERT INTO payments_worker.open_ages AS stored (provider, name, second, value)
     SELECT provider, name, CAST(label AS bigint), sum(value) FROM given
     WHERE name = ANY(:ages) GROUP BY 1, 2, 3
     ON CONFLICT (provider, name, second) DO UPDATE SET value = stored.value + excluded.value
 )
-INSERT INTO payments_worker.measure_periods AS stored
+INSERT INTO payments_worker.measure_periods AS stored (span_seconds, name, at, provider, label, value)
 SELECT span, name, date_trunc(unit, at), provider, label, sum(value)
 FROM given, (VALUES (1, 'second'), (60, 'minute'), (3600, 'hour')) spans(span, unit)
 WHERE name = ANY(:counters) AND (span > 1 OR name = ANY(:signals)) GROUP BY 1, 2, 3, 4, 5

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ..domain.cases import CaseReason
+from . import cases
 from .database import Database
 
 _FAILED = """(
@@ -21,8 +22,7 @@ _FAILED = """(
 _REWIND = f"""
 SELECT count(*) FROM (
     SELECT FROM payments_worker.payments WHERE id = ANY(:ids) ORDER BY id FOR UPDATE) locked;
-UPDATE payments_worker.cases SET closed_at = :now, actor = :actor, resolution = 'Its events were sent again.'
-WHERE payment_id = ANY(:ids) AND closed_at IS NULL AND reason = '{CaseReason.EVENT_UNDELIVERABLE}';
+{cases.CLOSE_OF_PAYMENTS};
 WITH forgotten AS (
     DELETE FROM payments_worker.failed_deliveries WHERE payment_id = ANY(:ids) RETURNING payment_id, sequence
 ), starts AS (
@@ -94,7 +94,8 @@ def failed_events(database: Database, most: int) -> list[FailedEvent]:
     """Those given up on first, then those still being tried."""
     rows = database.run(
         f"""SELECT payment_id, sequence, type, created_at, error, given_up_at, next_try_at
-        FROM (SELECT * FROM {_FAILED} ORDER BY given_up_at, payment_id, sequence LIMIT :most) first
+        FROM (SELECT payment_id, sequence, error, given_up_at, next_try_at FROM {_FAILED}
+            ORDER BY given_up_at, payment_id, sequence LIMIT :most) first
         JOIN payments_worker.events USING (payment_id, sequence)
         ORDER BY given_up_at, payment_id, sequence""",
         most=most,
@@ -113,4 +114,13 @@ def failed_payments(database: Database, after: str, most: int) -> list[str]:
 
 def rewind(database: Database, payment_ids: Sequence[str], actor: str, now: datetime, *, whole: bool) -> int:
     """Push again from each payment's first undelivered event, or from its very first. Counts the payments."""
-    return len(database.run(_REWIND, ids=list(payment_ids), actor=actor, now=now, whole=whole))
+    rewound = database.run(
+        _REWIND,
+        ids=list(payment_ids),
+        whole=whole,
+        case_reason=CaseReason.EVENT_UNDELIVERABLE,
+        resolution="Its events were sent again.",
+        actor=actor,
+        now=now,
+    )
+    return len(rewound)

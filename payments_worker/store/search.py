@@ -6,13 +6,15 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from itertools import islice
 from tempfile import TemporaryFile
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import sqlalchemy
+from sqlalchemy import ColumnElement, FromClause, any_, func, or_, true, tuple_, union
 
 from ..domain.cases import CaseReason
 from ..domain.model import OPEN_STATES, Queue, State, Transaction
-from .database import BY_INDEX, Database, to_json
+from .database import BY_INDEX, Database, Query, to_json
+from .schema import cases, history, transactions, work
 
 # Stands for PENDING, TIMEOUT and PROCESSING.
 OPEN = "open"
@@ -20,28 +22,6 @@ OPEN = "open"
 SCAN_SECONDS = 600
 
 _BATCH = 1000
-# In these, {start} is the table that the search walks: work has its own copy of the time and the state.
-_NEWEST_FIRST = "ORDER BY {start}.reported_at DESC, t.id DESC"
-_AFTER = " AND {start}.reported_at <= :after_at AND ({start}.reported_at, t.id) < (:after_at, :after_id)"
-
-_CONDITIONS = {
-    "provider": "t.provider = :provider",
-    "states": "{start}.state = ANY(:states)",
-    "since": "{start}.reported_at >= :since",
-    "until": "{start}.reported_at < :until",
-    "merchant": "t.merchant_id = :merchant",
-    "case_reason": """t.id IN (SELECT transaction_id FROM payments_worker.cases
-        WHERE closed_at IS NULL AND reason = :case_reason)""",
-    "reference": """t.id = ANY(ARRAY(
-        SELECT id FROM payments_worker.transactions
-        WHERE id = :reference OR payment_id = :reference OR order_id = :reference
-        UNION SELECT transaction_id FROM payments_worker.history WHERE provider_reference = :reference))""",
-    # closed_at is only the last closing, so it rules most rows out cheaply and the history decides the rest.
-    "unresolved_as_of": """(t.closed_at IS NULL OR t.closed_at > :unresolved_as_of) AND (
-        SELECT state FROM payments_worker.history
-        WHERE payment_id = t.payment_id AND transaction_id = t.id AND at <= :unresolved_as_of
-        ORDER BY id DESC LIMIT 1) = ANY(:open_states)""",
-}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -109,30 +89,34 @@ class Selection:
 
 
 def page(database: Database, wanted: Filter, *, after: Cursor | None = None, most: int) -> Page:
-    source, parameters = _matching(wanted, f"{_AFTER if after else ''} {_NEWEST_FIRST}")
+    search = _Search.of(wanted)
+    query = search.newest_first()
     if after:
-        parameters |= {"after_at": after.reported_at, "after_id": after.id}
-    rows = database.run(f"{_planning(wanted)} SELECT t.id {source} LIMIT :most", most=most + 1, **parameters)
+        # The first condition is the one that an index can start from.
+        query = query.where(
+            search.reported_at <= after.reported_at, tuple_(search.reported_at, search.id) < tuple(after)
+        )
+    rows = database.run(query.limit(most + 1), planning=_planning(wanted))
     found = load(database, [each for (each,) in rows[:most]])
     return Page(found, Cursor(found[-1].reported_at, found[-1].id) if found and len(rows) > most else None)
 
 
 def count(database: Database, wanted: Filter, *, most: int | None = None) -> int:
     """With `most`, counting stops there."""
-    source, parameters = _matching(wanted)
-    sql = f"{_planning(wanted)} SELECT count(*) FROM (SELECT {source} LIMIT :most) t"
-    return int(database.value(sql, most=most, **parameters))
+    matches = _Search.of(wanted).ids.limit(most).subquery()
+    return int(
+        database.value(sqlalchemy.select(func.count()).select_from(matches), planning=_planning(wanted))
+    )
 
 
 def select(database: Database, wanted: Filter) -> AbstractContextManager[Selection]:
     """The ids that match at this moment. No snapshot stays open, so a slow caller holds back no vacuum."""
-    source, parameters = _matching(wanted, f" {_NEWEST_FIRST}")
-    statement = sqlalchemy.text(f"SELECT t.id {source}").execution_options(yield_per=10_000)
+    statement = _Search.of(wanted).newest_first().execution_options(yield_per=10_000)
 
     def matches() -> Iterator[str]:
         with database.transaction(SCAN_SECONDS) as connection:
             connection.exec_driver_sql(f"{_planning(wanted)} SET LOCAL cursor_tuple_fraction = 1")
-            yield from connection.execute(statement, parameters).scalars()
+            yield from connection.execute(statement).scalars()
 
     return spooled(matches())
 
@@ -156,16 +140,14 @@ def stream(database: Database, wanted: Filter) -> Iterator[Transaction]:
 
 
 def still_matching(database: Database, wanted: Filter, ids: Sequence[str]) -> set[str]:
-    source, parameters = _matching(wanted, " AND t.id = ANY(:ids)", by_key=True)
-    sql = f"{BY_INDEX} SELECT t.id {source}"
-    return {each for (each,) in database.run(sql, ids=list(ids), **parameters)}
+    search = _Search.of(wanted, by_key=True)
+    return {each for (each,) in database.run(search.ids.where(_is_among(search.id, ids)), planning=BY_INDEX)}
 
 
 def load(database: Database, ids: Sequence[str]) -> list[Transaction]:
     """In the order given, leaving out those that do not exist."""
-    sql = """SELECT * FROM payments_worker.transactions
-        WHERE id = ANY(ARRAY(SELECT json_array_elements_text(:ids)))"""
-    found = {each.id: each for each in database.records(Transaction, sql, by_index=True, ids=to_json(ids))}
+    query = transactions.select().where(_is_among(transactions.c.id, ids))
+    found = {each.id: each for each in database.records(Transaction, query, by_index=True)}
     return [found[each] for each in ids if each in found]
 
 
@@ -174,24 +156,80 @@ def _planning(wanted: Filter) -> str:
     return "" if wanted.reference is None else "SET LOCAL enable_seqscan = off;"
 
 
-def _matching(wanted: Filter, ending: str = "", *, by_key: bool = False) -> tuple[str, dict[str, Any]]:
-    """The FROM and WHERE clauses, and their parameters. With `by_key`, the caller adds a few ids."""
-    states = {each for name in wanted.states for each in (OPEN_STATES if name == OPEN else [State(name)])}
-    parameters = asdict(wanted) | {"states": sorted(states) or None, "open_states": sorted(OPEN_STATES)}
-    conditions = [sql for name, sql in _CONDITIONS.items() if parameters[name] is not None]
-    where = " AND ".join(conditions or ["true"])
-    if not wanted.queue and not (states and states <= OPEN_STATES):
-        return f"FROM payments_worker.transactions t WHERE {where}{ending}".format(start="t"), parameters
-    if wanted.queue:
-        where += " AND w.queue = :queue"
-        parameters["queue"] = Queue[wanted.queue.upper()]
+class _Search(NamedTuple):
+    ids: Query
+    id: ColumnElement[str]
+    # Of the table that the search walks: work has its own copy of the time and the state.
+    reported_at: ColumnElement[datetime]
+
+    @classmethod
+    def of(cls, wanted: Filter, *, by_key: bool = False) -> "_Search":
+        """With `by_key`, the caller adds a few ids."""
+        states = {each for name in wanted.states for each in (OPEN_STATES if name == OPEN else [State(name)])}
+        found: FromClause = transactions
+        walked: FromClause = transactions
+        tables: FromClause = transactions
+        if wanted.queue or (states and states <= OPEN_STATES):
+            if by_key or wanted.reference is not None or wanted.merchant is not None:
+                walked = _for_each(transactions, work.select().where(work.c.transaction_id == found.c.id))
+                tables = transactions.join(walked, true())
+            else:
+                walked = work
+                found = _for_each(work, transactions.select().where(found.c.id == work.c.transaction_id))
+                tables = work.join(found, true())
+        conditions = list(_conditions(wanted, found, walked))
+        if states:
+            conditions.append(walked.c.state.in_(sorted(states)))
+        ids = sqlalchemy.select(found.c.id).select_from(tables).where(*conditions)
+        return cls(ids, found.c.id, walked.c.reported_at)
+
+    def newest_first(self) -> Query:
+        return self.ids.order_by(self.reported_at.desc(), self.id.desc())
+
+
+def _for_each(first: FromClause, lookup: Query) -> FromClause:
+    """OFFSET 0 makes the planner start from the first table: a few ids, or else the few rows of work."""
+    return lookup.correlate(first).offset(0).lateral()
+
+
+def _conditions(wanted: Filter, found: FromClause, walked: FromClause) -> Iterator[ColumnElement[bool]]:
     if wanted.provider is not None:
-        where += " AND w.provider = :provider"
-    # OFFSET 0 makes the planner start from the first table: a few ids, or else the few rows of work.
-    if by_key or wanted.reference is not None or wanted.merchant is not None:
-        tables = """payments_worker.transactions t,
-            LATERAL (SELECT * FROM payments_worker.work WHERE transaction_id = t.id OFFSET 0) w"""
-    else:
-        tables = """payments_worker.work w,
-            LATERAL (SELECT * FROM payments_worker.transactions WHERE id = w.transaction_id OFFSET 0) t"""
-    return f"FROM {tables} WHERE {where}{ending}".format(start="w"), parameters
+        yield walked.c.provider == wanted.provider
+    if wanted.queue:
+        yield walked.c.queue == Queue[wanted.queue.upper()]
+    if wanted.since:
+        yield walked.c.reported_at >= wanted.since
+    if wanted.until:
+        yield walked.c.reported_at < wanted.until
+    if wanted.merchant is not None:
+        yield found.c.merchant_id == wanted.merchant
+    if wanted.case_reason:
+        is_such = cases.c.closed_at.is_(None), cases.c.reason == wanted.case_reason
+        yield found.c.id.in_(sqlalchemy.select(cases.c.transaction_id).where(*is_such))
+    if wanted.reference is not None:
+        yield found.c.id == any_(func.array(_ids_known_as(wanted.reference).scalar_subquery()))
+    if moment := wanted.unresolved_as_of:
+        # closed_at is only the last closing: it rules most rows out cheaply, and the history decides.
+        yield or_(found.c.closed_at.is_(None), found.c.closed_at > moment)
+        yield _state_at(found, moment).scalar_subquery().in_(sorted(OPEN_STATES))
+
+
+def _ids_known_as(reference: str) -> sqlalchemy.CompoundSelect[str]:
+    named = transactions.alias().c
+    return union(
+        sqlalchemy.select(named.id).where(
+            or_(named.id == reference, named.payment_id == reference, named.order_id == reference)
+        ),
+        sqlalchemy.select(history.c.transaction_id).where(history.c.provider_reference == reference),
+    )
+
+
+def _state_at(found: FromClause, moment: datetime) -> Query:
+    is_its = history.c.payment_id == found.c.payment_id, history.c.transaction_id == found.c.id
+    entries = sqlalchemy.select(history.c.state).where(*is_its, history.c.at <= moment)
+    return entries.order_by(history.c.id.desc()).limit(1)
+
+
+def _is_among(column: ColumnElement[str], ids: Sequence[str]) -> ColumnElement[bool]:
+    listed = sqlalchemy.select(func.json_array_elements_text(to_json(ids))).scalar_subquery()
+    return column == any_(func.array(listed))

@@ -57,7 +57,7 @@ def remember(
 ) -> None:
     """In one transaction with the rows' cases, so that a crash neither loses a case nor repeats it."""
     database.run(
-        f"""INSERT INTO payments_worker.source_rows
+        f"""INSERT INTO payments_worker.source_rows (digest)
         SELECT CAST(json_array_elements_text(:digests) AS bigint) ON CONFLICT DO NOTHING; {cases.OPEN}""",
         digests=to_json(sorted({*digests, *problems})),
         opened_cases=to_json(list(problems.values())),

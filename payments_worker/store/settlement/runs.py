@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from ...domain.settlement.judging import ExceptionKind, Finding
 from ..database import Database
+from ..schema import settlement_exceptions, settlement_runs
 
 _IDS_AT_ONCE = 1000
 
@@ -50,15 +51,16 @@ def recent_runs(
     database: Database, *, provider: str | None = None, before: int | None = None, most: int = 50
 ) -> list[Run]:
     """Newest first, before the run with the given id."""
-    sql = """SELECT * FROM payments_worker.settlement_runs
-        WHERE (CAST(:provider AS text) IS NULL OR provider = :provider)
-            AND (CAST(:before AS bigint) IS NULL OR id < :before)
-        ORDER BY id DESC LIMIT :most"""
-    return database.records(Run, sql, provider=provider, before=before, most=most)
+    query = settlement_runs.select().order_by(settlement_runs.c.id.desc()).limit(most)
+    if provider is not None:
+        query = query.where(settlement_runs.c.provider == provider)
+    if before is not None:
+        query = query.where(settlement_runs.c.id < before)
+    return database.records(Run, query)
 
 
 def run(database: Database, run_id: int) -> Run | None:
-    found = database.records(Run, "SELECT * FROM payments_worker.settlement_runs WHERE id = :id", id=run_id)
+    found = database.records(Run, settlement_runs.select().where(settlement_runs.c.id == run_id))
     return found[0] if found else None
 
 
@@ -66,10 +68,11 @@ def exceptions_of_run(
     database: Database, run_id: int, *, kind: str | None = None, after: int = 0, most: int = 100
 ) -> list[Finding]:
     """In the order of their lines, after the one with the given `number`."""
-    sql = """SELECT * FROM payments_worker.settlement_exceptions
-        WHERE run_id = :id AND number > :after AND (CAST(:kind AS text) IS NULL OR kind = :kind)
-        ORDER BY number LIMIT :most"""
-    return database.records(Finding, sql, id=run_id, kind=kind, after=after, most=most)
+    columns = settlement_exceptions.c
+    query = settlement_exceptions.select().where(columns.run_id == run_id, columns.number > after)
+    if kind is not None:
+        query = query.where(columns.kind == kind)
+    return database.records(Finding, query.order_by(columns.number).limit(most))
 
 
 def plan_pulls(database: Database, provider: str, latest: date, now: datetime) -> None:
