@@ -1,13 +1,16 @@
 """The Celery app's settings. They let us share a Redis with the gateway's own Celery app."""
 
 import os
+from typing import Any
+from urllib.parse import urlsplit
 
 from celery import Celery
 from kombu import Exchange, Queue
 
 from ..domain import model
 from ..settings import Settings
-from .redis_link import KEY_PREFIX, TIMEOUT_SECONDS
+from ..settings.servers import REDIS_SCHEMES, RedisAddress, split_tls
+from .redis_link import KEY_PREFIX, TIMEOUT_SECONDS, sentinel_options
 from .wakeups import COUNTDOWN_MAX_SECONDS
 
 _REDIS_OPTIONS = {
@@ -18,8 +21,10 @@ _REDIS_OPTIONS = {
     "unacked_key": f"{KEY_PREFIX}unacked",
     "unacked_index_key": f"{KEY_PREFIX}unacked_index",
     "unacked_mutex_key": f"{KEY_PREFIX}unacked_mutex",
-    "socket_timeout": 5,
+    "socket_timeout": 2,
     "socket_connect_timeout": 2,
+    # How long a worker waits on a connection that has gone silent, at most twice over.
+    "health_check_interval": 2,
 }
 # Without confirms, a task that retries could be acknowledged though its new message never arrived.
 _AMQP_OPTIONS = {"confirm_publish": True}
@@ -35,12 +40,23 @@ def create_app(settings: Settings, *, publish_only: bool = False) -> Celery:
     url = settings.url("broker_url")
     is_redis = url.startswith(("redis", "sentinel"))
     options: dict[str, object] = dict(_REDIS_OPTIONS if is_redis else _AMQP_OPTIONS)
+    if url.partition("://")[0] in REDIS_SCHEMES:
+        address = RedisAddress.read(url)
+        url, tls = _redis_url(address), address.tls
+        if address.sentinels:
+            options["master_name"] = address.sentinels.master_name
+            options["sentinel_kwargs"] = sentinel_options(address)
+    else:
+        url, tls = _amqp_url_and_tls(url)
     if publish_only:
         options |= {"max_retries": 0} | ({"socket_timeout": TIMEOUT_SECONDS} if is_redis else {})
     app = Celery("payments_worker", set_as_current=not publish_only)
     app.conf.update(
         broker_url=url,
+        broker_use_ssl=tls or False,
         broker_transport_options=options,
+        # To Celery, the refusals of a Redis that has become a replica, or is full, are channel errors.
+        broker_channel_error_retry=True,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
         control_exchange="payments_worker",
@@ -54,7 +70,7 @@ def create_app(settings: Settings, *, publish_only: bool = False) -> Celery:
         task_ignore_result=True,
         worker_pool="threads",
         worker_consumer=f"{__package__}.consumer:ReconnectingConsumer",
-        # A thread to drain each lane and one to take over from it, with room left for short tasks.
+        # A task to wait on each lane and one to relieve it, with room left for short tasks.
         worker_concurrency=4 * len(settings.providers) + 32,
         worker_send_task_events=True,
         worker_redirect_stdouts=False,
@@ -63,3 +79,23 @@ def create_app(settings: Settings, *, publish_only: bool = False) -> Celery:
     if not is_redis:
         app.conf.worker_prefetch_multiplier = _AMQP_PREFETCH_PER_THREAD
     return app
+
+
+def _redis_url(address: RedisAddress) -> str:
+    """Celery takes one whole address for each sentinel."""
+    if address.sentinels is None:
+        return address.url
+    master = urlsplit(address.url)
+    hosts = (
+        f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in address.sentinels.hosts
+    )
+    return ";".join(f"sentinel://{master.netloc}{host}{master.path}" for host in hosts)
+
+
+def _amqp_url_and_tls(url: str) -> tuple[str, dict[str, Any]]:
+    url, options = split_tls(url)
+    tls = {name.removeprefix("ssl_"): value for name, value in options.items()}
+    if tls.pop("check_hostname", False):
+        # None stands for the host in the address.
+        tls["server_hostname"] = None
+    return url, tls

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from celery import Celery
+    from kombu import Connection
 
 # Longer waits rely on the sweep alone. This covers the five-minute inquiry and its jitter.
 COUNTDOWN_MAX_SECONDS = 340
@@ -94,16 +95,19 @@ class CeleryWaker:
 
     def _run(self) -> None:
         app = self._open_app()
+        connection = app.connection_for_write()
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting or self._closed)
                 batch, self._waiting = self._waiting, {}
             if not batch:
                 return
-            self._publish(app, batch)
+            self._publish(app, connection, batch)
             time.sleep(_REST_SECONDS)
 
-    def _publish(self, app: "Celery", batch: dict[Wakeup, tuple[float, bool]]) -> None:
+    def _publish(
+        self, app: "Celery", connection: "Connection", batch: dict[Wakeup, tuple[float, bool]]
+    ) -> None:
         unsent = self._unmerged(batch)
         try:
             while unsent:
@@ -111,10 +115,20 @@ class CeleryWaker:
                 name = _TASKS[wakeup.queue]
                 args = (wakeup.provider, wakeup.queue.value) if wakeup.provider else ()
                 countdown = batch[wakeup][0] or None
-                app.send_task(name, args, queue=wakeup.queue.value, countdown=countdown, retry=False)
+                app.send_task(
+                    name,
+                    args,
+                    queue=wakeup.queue.value,
+                    countdown=countdown,
+                    retry=False,
+                    connection=connection,
+                )
                 unsent.pop()
         except Exception as error:
             log.warning("wakeup.not_sent", count=len(unsent), error=type(error).__name__)
+            # It may lead to a server that has become a replica, and would go on refusing.
+            with suppress(Exception):
+                connection.collect()
             with suppress(RedisUnavailable), self._link.use() as redis:
                 redis.delete(*(each.merge_key for each in unsent))
 

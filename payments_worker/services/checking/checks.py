@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from ...runtime.redis_link import RedisUnavailable
+from ...runtime.redis_link import KEY_PREFIX, RedisUnavailable
 from ...store import inspection
 from ...store.database import Database, DatabaseUnavailable
 from ..core import Core
@@ -19,13 +19,16 @@ def require_database(database: Database) -> None:
     if not migrations.is_current(database):
         raise DatabaseUnavailable("our tables are out of date; run `payments-worker migrate`")
     if inspection.is_read_only(database):
+        # After a failover, only new connections reach the new primary.
+        database.close()
         raise DatabaseUnavailable("PostgreSQL is read-only; point DATABASE_URL at the primary")
 
 
 def redis_answers(core: Core) -> bool:
+    """A replica answers a ping, and gives no lock."""
     try:
         with core.redis.use() as redis:
-            return bool(redis.ping())
+            return bool(redis.set(f"{KEY_PREFIX}probe", 1, ex=1))
     except RedisUnavailable:
         return False
 
@@ -54,7 +57,8 @@ def _redis(core: Core) -> Iterator[Finding]:
     if redis_answers(core):
         yield Finding("redis", Level.OK, "Answers.")
     else:
-        yield Finding("redis", Level.FAILED, "No answer. Start it, or correct REDIS_URL and its password.")
+        detail = "No answer, or it takes no writes. Start it, or correct REDIS_URL, its password and its TLS."
+        yield Finding("redis", Level.FAILED, detail)
 
 
 def _tokens(core: Core) -> Iterator[Finding]:
