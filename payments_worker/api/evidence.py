@@ -56,6 +56,8 @@ async def callback(request: Request, provider: str) -> Response:
         raise Problem(401, "The signature is missing or wrong.") from None
     except UnreadableCallback as error:
         raise Problem(400, f"The callback cannot be read: {error}") from None
+    if not evidence:
+        log.info("callback.not_about_us", provider=provider)
     if len(evidence) > BATCH_MAX:
         raise Problem(413, f"A callback holds at most {BATCH_MAX} items; this one has {len(evidence)}.")
     # After the signature, so that strangers cannot use up a signing provider's rate.

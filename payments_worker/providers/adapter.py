@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ..domain.evidence import Answer
+from ..domain.model import Kind
 from ..settings.provider import ProviderSettings
 from ..transport.messages import Operation
 from .declines import ISO_8583, DeclineTable, declined
@@ -52,6 +53,10 @@ class Adapter:
 
     def __init__(self, settings: ProviderSettings) -> None:
         self.settings = settings
+
+    def lookup_keys_for(self, kind: Kind) -> tuple[str, ...]:
+        """Override where kinds of transaction are asked about by different keys."""
+        return self.lookup_keys
 
     def inquire(self, transaction: TransactionFacts) -> Operation[Answer]:
         """Ask about the transaction by our reference. Must move no money."""

@@ -60,6 +60,10 @@ class Double(ABC):
     tells_processing = True
     tells_decline = True
     echoes_reference = True
+    # Set to False what the provider does for other kinds or states, but not for these.
+    sends_attempts = True
+    reverses = True
+    releases_holds = True
     # Of capture, void and refund, those that `approve` can carry out and the adapter can follow.
     operations: tuple[Kind, ...] = ()
 

@@ -66,6 +66,7 @@ class Units:
 
     def __init__(self, **decimals: int) -> None:
         self._shifts = {currency: theirs - EXPONENTS[currency] for currency, theirs in decimals.items()}
+        self.differs = any(self._shifts.values())
 
     def to_provider(self, amount_minor: int, currency: str) -> int:
         return _shifted(amount_minor, self._shifts.get(currency, 0))

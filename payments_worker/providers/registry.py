@@ -6,9 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ..domain.model import Kind
 from ..settings import ConfigurationError, Settings
 from .adapter import Adapter
 
+_ATTEMPTS = (Kind.CHARGE, Kind.TRANSFER)
 _BUILT_IN = {
     "http": f"{__package__}.http:HttpAdapter",
     "stripe": f"{__package__}.stripe:StripeAdapter",
@@ -71,7 +73,7 @@ def _contradictions(name: str, adapters: Mapping[str, Adapter]) -> Iterator[str]
             yield f"compensate_with: there is no [providers.{other}]"
         elif not adapters[other].has_send:
             yield f"compensate_with: {other} has no way to send"
-        elif keys := adapters[other].lookup_keys:
+        elif keys := [key for kind in _ATTEMPTS for key in adapters[other].lookup_keys_for(kind)]:
             yield f"compensate_with: {other} needs lookup.{keys[0]}, which a new attempt would not have"
         elif lack := adapters[other].new_attempts_lack:
             yield f"compensate_with: {other} could not tell a new attempt from another: {lack}"

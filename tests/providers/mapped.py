@@ -6,7 +6,7 @@ import tomllib
 from payments_worker.providers.registry import load_providers
 from payments_worker.settings import Settings
 from payments_worker.transport.messages import Reply
-from tests.support import pages
+from tests.support import config, pages
 from tests.support.pages import ROOT
 
 BASE_URL = "https://provider.example"
@@ -18,8 +18,12 @@ def load(**section):
 
 
 def load_example(name, **changes):
+    return load(**example(name, **changes))
+
+
+def example(name, **changes):
     text = (ROOT / f"config/providers/{name}.toml").read_text()
-    return load(**tomllib.loads(text)["providers"][name] | changes)
+    return config.merged(tomllib.loads(text)["providers"][name], changes)
 
 
 def snippets(page, language):

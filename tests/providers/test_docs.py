@@ -1,41 +1,20 @@
 """What the providers' pages show, run as it is written."""
 
-import json
 import re
 import shlex
 import tomllib
-from datetime import datetime, timedelta
 
 import pytest
 from click.testing import CliRunner
 
 from payments_worker.cli import main
 from payments_worker.providers.double import example_transaction
-from payments_worker.services.inbound import intake
 from tests.providers.builtin.stripe_double import API_KEY, StripeDouble
 from tests.providers.builtin.support import configured
 from tests.providers.mapped import reply, snippets
 from tests.providers.serving import served
 from tests.providers.van_doubles import Dozn
-from tests.support.pages import DOCS, ROOT
-
-
-@pytest.fixture
-def follow(make_world):
-    """Reports the page's example, to the example configuration with a double in the provider's place."""
-
-    def follow(name, double, **secrets):
-        section = tomllib.loads((ROOT / f"config/providers/{name}.toml").read_text())["providers"][name]
-        world = make_world(providers={name: section | secrets | {"base_url": f"http://{name}"}})
-        serve = world._serve
-        world._serve = lambda request: (double.handle if f"//{name}/" in request.url else serve)(request)
-        (report,) = map(json.loads, snippets(f"{name}.md", "json"))
-        world.clock.time = datetime.fromisoformat(report["sent_at"]) + timedelta(seconds=30)
-        (receipt,) = intake.report_timeouts(world.core, [report])
-        assert receipt.verdict is intake.Verdict.ACCEPTED, receipt.detail
-        return world
-
-    return follow
+from tests.support.pages import DOCS
 
 
 def test_a_dozn_transfer_is_followed_past_midnight_until_the_bank_answers(follow):

@@ -17,6 +17,7 @@ from payments_worker.providers.http import HttpAdapter
 from payments_worker.sandbox.options import Seed, Settings
 from payments_worker.sandbox.provider import Provider
 from payments_worker.transport.messages import Reply, Request
+from tests.providers import paypal_double, razorpay_double
 from tests.providers.books_double import Books
 from tests.providers.mapped import BASE_URL, SECRET, load, load_example, reply, snippets
 from tests.providers.van_doubles import Dozn, Hyphen
@@ -127,6 +128,21 @@ class TestDoznExample(AdapterContract):
 class TestHyphenExample(AdapterContract):
     def build(self):
         return load_example("hyphen", secrets={"kscode": "k", "ekey": "e+&=", "msalt": "m"}), Hyphen()
+
+
+class TestRazorpayExample(AdapterContract):
+    def build(self):
+        return load_example("razorpay", **razorpay_double.SETTINGS), razorpay_double.Razorpay()
+
+
+class TestRazorpayPayouts(AdapterContract):
+    def build(self):
+        return load_example("razorpay", **razorpay_double.SETTINGS), razorpay_double.RazorpayX()
+
+
+class TestPayPalExample(AdapterContract):
+    def build(self):
+        return load_example("paypal", **paypal_double.SETTINGS), paypal_double.PayPal()
 
 
 def test_guide_to_writing_an_adapter_runs(tmp_path):

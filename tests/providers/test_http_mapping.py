@@ -1,5 +1,6 @@
 import hmac
 import json
+import re
 import time
 from base64 import b64encode
 from datetime import UTC, datetime
@@ -259,10 +260,19 @@ def test_callback_that_proves_no_outcome_is_a_hint(changes):
     assert (reference, answer.status) == ("t1", Status.HINT)
 
 
-@pytest.mark.parametrize("body", [b"<html>", [], {}, PAID | {"transaction_id": "a\x00"}])
-def test_callback_without_a_usable_reference_is_unreadable(body):
-    with pytest.raises(UnreadableCallback):
-        called_back(body)
+@pytest.mark.parametrize("items", [None, "events"])
+@pytest.mark.parametrize("body", [[], {}, {"events": [{"type": "ping"}]}, PAID | {"transaction_id": "a\x00"}])
+def test_signed_callback_that_is_not_about_us_is_acknowledged(body, items):
+    callback = called_back(
+        body, load(callback_secret=SECRET, callback={"items": items, "acknowledgement": "OK"})
+    )
+
+    assert (callback.answers, callback.acknowledgement) == ([], b"OK")
+
+
+def test_callback_in_another_encoding_is_unreadable():
+    with pytest.raises(UnreadableCallback, match="not well-formed json"):
+        called_back(b"<html>")
 
 
 def test_unsigned_callback_is_a_hint_and_gets_its_acknowledgement():
@@ -318,10 +328,14 @@ SIGNING = load(callback_secret=SECRET)
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.dictionaries(FIELDS, LEAVES | st.lists(LEAVES, max_size=2), max_size=3))
-def test_any_signed_callback_is_read_safely_or_called_unreadable(changes):
+def test_any_signed_callback_is_read_safely_or_left_out(changes):
     try:
         [(reference, answer)] = called_back(PAID | changes, SIGNING).answers
     except UnreadableCallback:
+        assert re.search("NaN|Infinity", json.dumps(changes))
+        return
+    except ValueError:
+        assert "transaction_id" in changes
         return
     texts = (reference, answer.code, answer.currency, answer.provider_reference)
     assert b"\x00" not in "".join(filter(None, texts)).encode()

@@ -60,7 +60,11 @@ class Amounts(Suite):
 
     def test_reversal_lets_a_hold_go(self) -> None:
         self.double.hold(self.transaction)
-        self._expect_reversal_leaves_nothing()
+        if self._can_reverse and not self.double.releases_holds:
+            answer = drive(self.adapter.reverse(self.transaction), self.double.handle)
+            expect_status(answer, Status.NOT_REVERSIBLE)
+        else:
+            self._expect_reversal_leaves_nothing()
 
     def test_reversal_gives_back_what_a_partial_capture_took(self) -> None:
         self.double.hold(self.transaction)
@@ -73,7 +77,7 @@ class Amounts(Suite):
         self._expect_reversal_leaves_nothing()
 
     def test_reversal_adds_nothing_to_a_return(self) -> None:
-        needs(self.adapter.has_reversal, "reversal")
+        needs(self._can_reverse, "reversal")
         self.double.approve(self.transaction)
         self.double.take_back(self.transaction)
         drive(self.adapter.reverse(self.transaction), self.double.handle)
@@ -88,7 +92,7 @@ class Amounts(Suite):
             expect(len(paid - {None}) == 2 or is_unanswered, "both are told, or neither", answers)
 
     def test_reversal_of_a_separate_execution_leaves_the_other(self) -> None:
-        needs(self.adapter.has_reversal, "reversal")
+        needs(self._can_reverse, "reversal")
         self.double.approve(self.transaction)
         self.double.approve_again(self.transaction)
         answers = flattened(next(self._heard(self.transaction), []))
@@ -184,7 +188,7 @@ class Amounts(Suite):
         return readings
 
     def _expect_reversal_leaves_nothing(self) -> None:
-        needs(self.adapter.has_reversal, "reversal")
+        needs(self._can_reverse, "reversal")
         known = next(self._heard(self.transaction), [])
         for _ in range(2):
             answer = drive(self.adapter.reverse(self.transaction), self.double.handle)

@@ -53,6 +53,14 @@ class Suite(ABC):
         self.adapter, self.double = self.build()
         self.transaction = self.double.transaction("order-000001")
 
+    @property
+    def _can_send(self) -> bool:
+        return self.adapter.has_send and self.double.sends_attempts
+
+    @property
+    def _can_reverse(self) -> bool:
+        return self.adapter.has_reversal and self.double.reverses
+
     def _send(self, transaction: TransactionFacts) -> Operation[Answer]:
         return self.adapter.send(transaction, self.double.stored_request(transaction))
 

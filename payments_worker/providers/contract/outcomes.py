@@ -100,14 +100,14 @@ class Outcomes(Suite):
                 expect(not {".", ".."} & set("/".join(paths).split("/")), "no segment is . or ..", urls)
 
     def test_send_pays_once_and_is_found(self) -> None:
-        needs(self.adapter.has_send, "send")
+        needs(self._can_send, "send")
         expect_success(drive(self._send(self.transaction), self.double.handle), self.transaction)
         self._expect_paid(self.transaction, times=1)
         if self.adapter.has_inquiry:
             expect_success(self._inquire(), self.transaction)
 
     def test_resend_after_a_lost_reply_pays_once(self) -> None:
-        needs(self.adapter.has_send and self.adapter.settings.idempotency_window, "idempotency keys")
+        needs(self._can_send and self.adapter.settings.idempotency_window, "idempotency keys")
         for position in range(self.adapter.requests_per_operation):
             transaction = self.double.transaction(f"order-10000{position}")
             drive(self._send(transaction), losing_reply(self.double.handle, position))
@@ -115,7 +115,7 @@ class Outcomes(Suite):
             self._expect_paid(transaction, times=1)
 
     def test_reversal_gives_the_money_back_once_whichever_reply_is_lost(self) -> None:
-        needs(self.adapter.has_reversal, "reversal")
+        needs(self._can_reverse, "reversal")
         for position in range(self.adapter.requests_per_operation + 1):
             transaction = self.double.transaction(f"order-20000{position}")
             self.double.approve(transaction)
@@ -129,7 +129,7 @@ class Outcomes(Suite):
                 expect_status(answer, Status.REVERSED, Status.PROCESSING)
 
     def test_reversal_leaves_other_payments_alone(self) -> None:
-        needs(self.adapter.has_reversal, "reversal")
+        needs(self._can_reverse, "reversal")
         other = self.double.transaction("order-0000012")
         self.double.approve(other)
         drive(self.adapter.reverse(self.transaction), self.double.handle)
@@ -160,9 +160,9 @@ class Outcomes(Suite):
     def _operations(self) -> Iterator[Operate]:
         if self.adapter.has_inquiry:
             yield self.adapter.inquire
-        if self.adapter.has_send:
+        if self._can_send:
             yield self._send
-        if self.adapter.has_reversal:
+        if self._can_reverse:
             yield self.adapter.reverse
 
     def _urls(self, operation: Operation[Answer]) -> list[str]:

@@ -1,30 +1,22 @@
 """Puts a mapping's parts together."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ...domain.evidence import Answer, Status, no_answer
+from ...domain.model import Kind
 from ...settings import ConfigurationError
 from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, BadSignature, Callback
 from ..facts import TransactionFacts
-from .callbacks import CallbackReader
-from .calls import RequestBuilder, shared_lookups
+from .callbacks import callback_reader
 from .credentials import Tokens, fixed_authorization
-from .mapping import CallMapping, HttpSettings
-from .reading import Reader
-from .templates import ATTEMPT_IDENTIFIERS, Stored, Templates
-
-
-class _MappedCall:
-    def __init__(self, name: str, call: CallMapping, settings: HttpSettings) -> None:
-        self.builder = RequestBuilder(name, call, settings)
-        self.reader = Reader(name, call.reply, settings)
-        reply, templates = self.reader.mapping, Templates(settings)
-        key = f"{name}.reply.expected_reference"
-        self.expected_reference = templates.text(key, reply.expected_reference) if reply.reference else None
-        self.placeholders = self.builder.required | templates.used
+from .kinds import calls_by_kind, lookup_keys, new_attempts_lack
+from .mapping import HttpSettings
+from .steps import Call
+from .templates import Given, Missing
 
 
 class HttpAdapter(Adapter):
@@ -34,49 +26,58 @@ class HttpAdapter(Adapter):
         super().__init__(settings)
         if re.search("[?#]", settings.base_url):
             raise ConfigurationError("base_url: it cannot hold ? or #; parameters go in each call's query")
-        if settings.reply and not (settings.inquiry or settings.send or settings.reversal):
-            raise ConfigurationError("reply: no call is mapped; add inquiry, with its method and path")
-        self._calls = {name: _MappedCall(name, call, settings) for name, call in settings.calls().items()}
-        self.has_inquiry = "inquiry" in self._calls
-        self.has_send = "send" in self._calls
-        self.has_reversal = "reversal" in self._calls
+        self._calls = calls_by_kind(settings)
+        roles = {role for calls in self._calls.values() for role in calls}
+        self.has_inquiry, self.has_send = "inquiry" in roles, "send" in roles
+        self.has_reversal = "reversal" in roles
         self.legal_reference = _pattern("legal_reference", settings.legal_reference or self.legal_reference)
         self.legal_key = _pattern("legal_key", settings.legal_key or self.legal_key)
-        used = {name for call in self._calls.values() for name in call.placeholders}
-        self.lookup_keys = tuple(
-            sorted(name.partition(".")[2] for name in used if name.startswith("lookup."))
-        )
-
+        self._lookup_keys = {kind: lookup_keys(calls) for kind, calls in self._calls.items()}
+        needed = [set(keys) for kind, keys in self._lookup_keys.items() if self._calls[kind]]
+        self.lookup_keys = tuple(sorted(set.intersection(*needed))) if needed else ()
         self.account_lookup_keys = settings.account_lookup_keys
         self.shared_lookup_keys = settings.shared_lookup_keys + settings.account_lookup_keys
-        self.new_attempts_lack = next(_lacks(self._calls, shared_lookups(settings)), None)
+        self.new_attempts_lack = next(new_attempts_lack(self._calls, settings), None)
 
-        self._authorization = fixed_authorization(settings, [call.builder for call in self._calls.values()])
+        steps = [step for calls in self._calls.values() for call in calls.values() for step in call.steps]
+        self._authorization = fixed_authorization(settings, [step.builder for step in steps])
         self._tokens = Tokens(settings.oauth) if settings.oauth else None
-        self.requests_per_operation = 2 if self._tokens else 1
+        self.requests_per_operation = max((step.depth for step in steps), default=1) + bool(self._tokens)
 
-        takes_callbacks = settings.callback_secret or not settings.callback.signed
-        if settings.callback.hmac and not takes_callbacks:
-            raise ConfigurationError("callback_secret: missing, and callback.hmac needs it")
-        self._callbacks = CallbackReader(settings) if takes_callbacks else None
+        self._callbacks = callback_reader(settings)
         if self._callbacks and not self._callbacks.is_believed and not self.has_inquiry:
-            raise ConfigurationError("callback: not signed in full, it can only set off an inquiry; map one")
+            raise ConfigurationError("callback: it can only set off an inquiry, and none is mapped")
+
+    def lookup_keys_for(self, kind: Kind) -> tuple[str, ...]:
+        return self._lookup_keys[kind]
 
     def inquire(self, transaction: TransactionFacts) -> Operation[Answer]:
-        return self._call("inquiry", transaction, None)
+        calls, given = self._calls[transaction.kind], Given(transaction)
+        if (call := calls.get("inquiry")) is None:
+            return _cannot_ask(f"no inquiry is mapped for a {transaction.kind}", "send" in calls)
+        try:
+            step, request = call.choose(given)
+        except Missing as error:
+            return _cannot_ask(str(error), call.may_replay)
+        return (yield from step.run(request, given, partial(self._exchange, may_repeat=True)))
 
     def send(self, transaction: TransactionFacts, request: dict[str, Any]) -> Operation[Answer]:
-        answer = yield from self._call("send", transaction, request)
+        if (call := self._calls[transaction.kind].get("send")) is None:
+            return no_answer(f"not sent: no send is mapped for a {transaction.kind}")
+        answer = yield from self._move(call, Given(transaction, request))
         if answer.status in (Status.NOT_FOUND, Status.NOT_REVERSIBLE):
             return no_answer("the reply to a send is neither an approval nor a decline")
         return answer
 
     def reverse(self, transaction: TransactionFacts) -> Operation[Answer]:
-        return self._call("reversal", transaction, None)
+        if (call := self._calls[transaction.kind].get("reversal")) is None:
+            return Answer(Status.NOT_REVERSIBLE, reason=f"no reversal is mapped for a {transaction.kind}")
+        return (yield from self._move(call, Given(transaction)))
 
     def read_decline(self, code: str | None, advice_code: str | None) -> Answer:
-        if call := self._calls.get("send") or self._calls.get("inquiry"):
-            return call.reader.declined(code, advice_code=advice_code)
+        calls = self._calls[Kind.CHARGE] or self._calls[Kind.TRANSFER]
+        if call := calls.get("send") or calls.get("inquiry"):
+            return call.steps[-1].reader.declined(code, advice_code=advice_code)
         return super().read_decline(code, advice_code)
 
     def read_callback(self, headers: Mapping[str, str], body: bytes) -> Callback:
@@ -84,45 +85,34 @@ class HttpAdapter(Adapter):
             raise BadSignature
         return self._callbacks.read(headers, body)
 
-    def _call(self, name: str, transaction: TransactionFacts, stored: Stored) -> Operation[Answer]:
-        call = self._calls[name]
-        request = call.builder.build(transaction, stored)
-        expected = call.expected_reference(transaction, stored) if call.expected_reference else None
+    def _move(self, call: Call, given: Given) -> Operation[Answer]:
+        step, request = call.choose(given)
+        return step.run(request, given, partial(self._exchange, may_repeat=False))
+
+    def _exchange(self, request: Request, *, may_repeat: bool) -> Operation[Reply | None]:
         if self._tokens is None:
-            reply = yield _authorized(request, self._authorization) if self._authorization else request
-        elif granted := (yield from _with_token(request, self._tokens, may_repeat=name == "inquiry")):
-            reply = granted
-        else:
-            return Answer(Status.NO_ANSWER, credential_refused=True, reason="no access token was granted")
-        return call.reader.read_reply(reply, expected)
+            return (yield _authorized(request, self._authorization) if self._authorization else request)
+        kept = self._tokens.kept()
+        if not (authorization := kept or (yield from self._tokens.fetch())):
+            return None
+        reply = yield _authorized(request, authorization)
+        if reply.status == 401:
+            self._tokens.forget(authorization)
+            # A kept token may have been revoked early, which says nothing against our credentials.
+            if kept and may_repeat:
+                return (yield from self._exchange(request, may_repeat=False))
+        return reply
 
 
-def _lacks(calls: Mapping[str, _MappedCall], shared: set[str]) -> Iterator[str]:
-    """Rule 19: a new attempt inherits nothing that names the one before, and must be told from it."""
-    for name, call in calls.items():
-        for key in sorted(each for each in call.placeholders - shared if each.startswith("lookup.")):
-            yield f"its {name} needs {key}, which is not in shared_lookup_keys"
-        if not call.builder.naming & ATTEMPT_IDENTIFIERS:
-            yield f"its {name} has neither {{transaction_id}} nor {{idempotency_key}}"
+def _cannot_ask(reason: str, may_replay: bool) -> Answer:
+    """A replay pays if the first request never arrived, so it is left to the rules for resends."""
+    return Answer(Status.NO_ANSWER, reason=reason, awaits_send=may_replay)
 
 
 def _authorized(request: Request, authorization: str) -> Request:
     return Request(
         request.method, request.url, {**request.headers, "Authorization": authorization}, request.body
     )
-
-
-def _with_token(request: Request, tokens: Tokens, *, may_repeat: bool) -> Operation[Reply | None]:
-    kept = tokens.kept()
-    if not (authorization := kept or (yield from tokens.fetch())):
-        return None
-    reply = yield _authorized(request, authorization)
-    if reply.status == 401:
-        tokens.forget(authorization)
-        # A kept token may have been revoked early, which says nothing against our credentials.
-        if kept and may_repeat:
-            return (yield from _with_token(request, tokens, may_repeat=False))
-    return reply
 
 
 def _pattern(key: str, pattern: str) -> str:

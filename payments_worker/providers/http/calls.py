@@ -7,27 +7,23 @@ from urllib.parse import quote, urlencode
 
 from ...settings import ConfigurationError
 from ...transport.messages import Request
-from ..facts import TransactionFacts
 from ..payloads import FORM, encode_json
 from ..replies import Unanswered, segment
-from .mapping import CallMapping, HttpSettings
-from .templates import IDENTIFIERS, Render, Stored, Templates, as_text, split_template
+from .mapping import HttpSettings, StepMapping
+from .templates import Given, Render, Templates, as_text, split_template
 
 
 def encode_form(fields: Mapping[str, Any]) -> bytes:
     return urlencode({name: as_text(value) for name, value in fields.items() if value is not None}).encode()
 
 
-def shared_lookups(settings: HttpSettings) -> set[str]:
-    return {f"lookup.{key}" for key in settings.shared_lookup_keys + settings.account_lookup_keys}
-
-
 class RequestBuilder:
-    def __init__(self, name: str, call: CallMapping, settings: HttpSettings) -> None:
+    def __init__(self, name: str, call: StepMapping, settings: HttpSettings) -> None:
         templates = Templates(settings)
         self._method = call.method
         self._base_url = settings.base_url.rstrip("/")
         self._path = _path(f"{name}.path", call.path, templates)
+        self.has_fixed_path = not templates.naming
         self._query = {
             key: templates.text(f"{name}.query.{key}", str(value)) for key, value in call.query.items()
         }
@@ -37,32 +33,32 @@ class RequestBuilder:
         self._headers |= _headers(f"{name}.headers", call.headers, templates)
 
         has_body = call.body is not None or call.body_from_request
+        if has_body and call.method == "GET":
+            raise ConfigurationError(f"{name}.body: a GET has no body; use query, or another method")
         self._body = templates.tree(f"{name}.body", call.body or {}) if has_body else None
         self._from_request = call.body_from_request
         self._encode = encode_json if call.encoding == "json" else encode_form
         if has_body:
             content_type = "application/json" if call.encoding == "json" else FORM
-            self._headers.setdefault("Content-Type", lambda *_: content_type)
+            self._headers.setdefault("Content-Type", lambda _: content_type)
 
-        self.naming = templates.used
-        self.required = templates.used | everywhere.used
-        self.placeholders = (
-            self.required | templates.optional | ({"request"} if self._from_request else set())
-        )
+        self.naming = templates.naming
+        self.naming_anywhere = templates.naming | everywhere.naming
+        self.required = templates.required | everywhere.required
+        self.placeholders = templates.used | everywhere.used | ({"request"} if self._from_request else set())
         self.header_names = set(self._headers)
-        _check(name, call, self.placeholders, self.required - shared_lookups(settings))
 
-    def build(self, transaction: TransactionFacts, request: Stored) -> Request:
-        url = self._base_url + self._path(transaction, request)
+    def build(self, given: Given) -> Request:
+        url = self._base_url + self._path(given)
         if self._query:
-            query = {name: render(transaction, request) for name, render in self._query.items()}
+            query = {name: render(given) for name, render in self._query.items()}
             url += "?" + urlencode(query, quote_via=quote)
-        headers = {name: render(transaction, request) for name, render in self._headers.items()}
+        headers = {name: render(given) for name, render in self._headers.items()}
         if self._body is None:
             return Request(self._method, url, headers)
-        fields = self._body(transaction, request)
+        fields = self._body(given)
         if self._from_request:
-            fields = _merged(request or {}, fields)
+            fields = _merged(given.request or {}, fields)
         return Request(self._method, url, headers, self._encode(fields))
 
 
@@ -93,18 +89,3 @@ def _in_header(value: str) -> str:
     if not value.isprintable():
         raise Unanswered("not sent: a value with a control character cannot go in a header")
     return value
-
-
-def _check(name: str, call: CallMapping, placeholders: set[str], identifying: set[str]) -> None:
-    groups = {placeholder.partition(".")[0] for placeholder in placeholders}
-    if call.method == "GET" and (call.body is not None or call.body_from_request):
-        raise ConfigurationError(f"{name}.body: a GET has no body; use query, or another method")
-    if name != "send" and "request" in groups:
-        raise ConfigurationError(
-            f"{name}: only send has the stored request; put what this call needs in lookup"
-        )
-    if not any(each in IDENTIFIERS or each.startswith("lookup.") for each in identifying):
-        raise ConfigurationError(
-            f"{name}: nothing in it says which transaction it is about; "
-            "use {transaction_id}, {idempotency_key} or {lookup.NAME}"
-        )

@@ -1,26 +1,29 @@
-"""The keys that describe a provider's protocol, and the reference protocol written in them."""
+"""The keys that describe a provider's protocol."""
 
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue
+from pydantic import Field, FilePath, JsonValue, field_validator
 
+from ...domain.money import EXPONENTS
 from ...settings.provider import ProviderSettings
 from ...settings.values import Listed, PositiveDuration, Secrets, Section, WebAddress
 
 Encoding = Literal["json", "form"]
-StatusTable = dict[
-    str, Literal["SUCCESS", "FAILED", "PROCESSING", "NOT_FOUND", "REVERSED", "RETURNED", "NOT_REVERSIBLE"]
-]
-
+# The provider's status to one of ours, or to the name of the step that follows.
+StatusTable = dict[str, str]
 
 ANY_STATUS = "*"
+ANY_CURRENCY = "*"
 OUR_REFERENCE = "{transaction_id}"
 
 
 class ReplyMapping(Section):
     encoding: Encoding = "json"
-    # JMESPath expressions.
+    # JMESPath expressions. An empty one takes an inherited one away.
+    select: str | None = None
+    incomplete: str | None = None
+    found: str | None = None
     status: str | None = None
     reference: str | None = None
     amount: str | None = None
@@ -31,22 +34,34 @@ class ReplyMapping(Section):
     captured: str | None = None
     paid: str | None = None
     returned: str | None = None
+    movement_id: str | None = None
+    undone: str | None = None
     disputed: str | None = None
     kind: str | None = None
+    may_still_succeed: str | None = None
 
     expected_reference: str = OUR_REFERENCE
     # No default: a guess could make 10.00 match 1,000.
     amount_unit: Literal["minor", "major"] | None = None
+    amount_optional: bool = False
     decline_table: Literal["iso8583", "none"] = "iso8583"
-    # The provider's status to ours: in a 2xx reply, and under each 4xx status.
+    # In a 2xx reply, and under each 4xx status.
     statuses: StatusTable = Field(default_factory=dict)
     errors: dict[int, StatusTable] = Field(default_factory=dict)
+    # What it means that the selected list has no row of ours.
+    absent: str | None = None
+
+    @field_validator("may_still_succeed", mode="before")
+    @classmethod
+    def _flag_as_path(cls, value: object) -> object:
+        word = str(value).lower()
+        return f"`{word}`" if word in ("true", "false") else value
 
     def over(self, shared: "ReplyMapping") -> "ReplyMapping":
         return shared.model_copy(update={key: getattr(self, key) for key in self.model_fields_set})
 
 
-class CallMapping(Section):
+class StepMapping(Section):
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
     path: str
     query: dict[str, str | int] = Field(default_factory=dict)
@@ -56,24 +71,55 @@ class CallMapping(Section):
     # Start the body from the stored request's fields. Those in `body` replace them.
     body_from_request: bool = False
     reply: ReplyMapping = ReplyMapping()
+    then: "dict[str, StepMapping]" = Field(default_factory=dict)
 
 
-class Hmac(Section):
+class CallMapping(StepMapping):
+    # Made in this call's place, when the report lacks a value that this one needs.
+    otherwise: "CallMapping | None" = None
+    # For an inquiry: when the report lacks what to ask by, the rules may resend instead.
+    replay: bool = False
+
+
+class Calls(Section):
+    inquiry: CallMapping | None = None
+    send: CallMapping | None = None
+    reversal: CallMapping | None = None
+    reply: ReplyMapping | None = None
+
+    def mapped(self) -> dict[str, CallMapping]:
+        return {name: call for name in ("inquiry", "send", "reversal") if (call := getattr(self, name))}
+
+
+class Signature(Section):
     signature: str
     message: str = "{body}"
     prefix: str = ""
-    algorithm: Literal["sha256", "sha384", "sha512", "sha1"] = "sha256"
     encoding: Literal["hex", "base64"] = "hex"
-    secret_encoding: Literal["text", "hex", "base64"] = "text"
     timestamp: str | None = None
     timestamp_unit: Literal["s", "ms"] = "s"
     tolerance: PositiveDuration = timedelta(minutes=5)
 
 
+class Hmac(Signature):
+    algorithm: Literal["sha256", "sha384", "sha512", "sha1"] = "sha256"
+    secret_encoding: Literal["text", "hex", "base64"] = "text"
+
+
+class PublicKey(Signature):
+    # PEM public keys or certificates. Any of them may have signed, as during a rotation.
+    files: Annotated[tuple[FilePath, ...], Listed] = Field(min_length=1)
+    encoding: Literal["hex", "base64"] = "base64"
+    algorithm: Literal["sha256", "sha384", "sha512"] = "sha256"
+    padding: Literal["pkcs1", "pss"] = "pkcs1"
+
+
 class CallbackMapping(Section):
-    # A signed callback follows Standard Webhooks, unless `hmac` describes another scheme.
+    # A signed callback follows Standard Webhooks, unless `hmac` or `public_key` describes another scheme.
     signed: bool = True
     hmac: Hmac | None = None
+    public_key: PublicKey | None = None
+    hints_only: bool = False
     items: str | None = None
     reply: ReplyMapping = ReplyMapping()
     acknowledgement: str = ""
@@ -93,7 +139,7 @@ class BasicAuth(Section):
     password: Secrets = ()
 
 
-class HttpSettings(ProviderSettings):
+class HttpSettings(ProviderSettings, Calls):
     # Sent as a bearer token, unless a template puts {api_key} somewhere else.
     api_key: Secrets = ()
     secrets: dict[str, Secrets] = Field(default_factory=dict)
@@ -112,68 +158,25 @@ class HttpSettings(ProviderSettings):
     shared_lookup_keys: Annotated[tuple[str, ...], Listed] = ()
     account_lookup_keys: Annotated[tuple[str, ...], Listed] = ()
 
-    inquiry: CallMapping | None = None
-    send: CallMapping | None = None
-    reversal: CallMapping | None = None
-    reply: ReplyMapping | None = None
+    # The decimals of the provider's amounts, where they are not those of ISO 4217.
+    decimals: dict[str, Annotated[int, Field(ge=0, le=8)]] = Field(default_factory=dict)
+
+    # A kind with a section of its own has only the calls in it.
+    charge: Calls | None = None
+    transfer: Calls | None = None
+    capture: Calls | None = None
+    void: Calls | None = None
+    refund: Calls | None = None
     callback: CallbackMapping = CallbackMapping()
 
-    def calls(self) -> dict[str, CallMapping]:
-        """Once one call is mapped, the provider is not the reference one, and has only the calls mapped."""
-        mapped = {name: call for name in REFERENCE_CALLS if (call := getattr(self, name))}
-        reference = REFERENCE_CALLS | ({"reversal": _ADDRESSED_REVERSAL} if self.separate_references else {})
-        return {name: call for name, call in (mapped or reference).items() if getattr(self, f"has_{name}")}
+    @field_validator("decimals")
+    @classmethod
+    def _for_each_currency(cls, given: dict[str, int]) -> dict[str, int]:
+        named = {currency.upper(): places for currency, places in given.items() if currency != ANY_CURRENCY}
+        if unknown := sorted(named.keys() - EXPONENTS.keys()):
+            raise ValueError(f'{unknown[0]} is not an ISO 4217 code, nor "{ANY_CURRENCY}"')
+        return (dict.fromkeys(EXPONENTS, given[ANY_CURRENCY]) if ANY_CURRENCY in given else {}) | named
 
-    def reply_to(self, own: ReplyMapping) -> ReplyMapping:
-        """A call's keys over the shared ones. With a status of its own, it inherits no default."""
-        if self.reply is None and "status" in own.model_fields_set:
-            return own
-        return own.over(self.reply or REFERENCE_REPLY)
-
-
-REFERENCE_REPLY = ReplyMapping(
-    status="status",
-    reference="transaction_id",
-    amount="amount_minor",
-    amount_unit="minor",
-    currency="currency",
-    provider_reference="provider_reference",
-    code="code",
-    advice_code="advice_code",
-    captured="captured",
-    paid="paid_minor",
-    returned="returned_minor",
-    disputed="disputed",
-    kind="kind",
-    statuses={
-        "SUCCESS": "SUCCESS",
-        "FAILED": "FAILED",
-        "PROCESSING": "PROCESSING",
-        "REVERSED": "REVERSED",
-        "RETURNED": "RETURNED",
-    },
-    errors={404: {"NOT_FOUND": "NOT_FOUND"}},
-)
-
-_SENT: dict[str, Any] = {
-    name: f"{{{name}}}" for name in ("transaction_id", "kind", "amount_minor", "currency", "request")
-} | {"original_transaction_id": "{original_transaction_id:optional}"}
-
-REFERENCE_CALLS = {
-    "inquiry": CallMapping(method="GET", path="/transactions/{transaction_id}"),
-    "send": CallMapping(
-        method="POST",
-        path="/transactions",
-        headers={"Idempotency-Key": "{idempotency_key}"},
-        body=_SENT,
-        reply=ReplyMapping(errors={409: {ANY_STATUS: "PROCESSING"}}),
-    ),
-    "reversal": CallMapping(
-        method="POST",
-        path="/transactions/{transaction_id}/reversal",
-        reply=ReplyMapping(errors={**REFERENCE_REPLY.errors, 422: {"NOT_REVERSIBLE": "NOT_REVERSIBLE"}}),
-    ),
-}
-_ADDRESSED_REVERSAL = REFERENCE_CALLS["reversal"].model_copy(
-    update={"body": {"provider_reference": "{provider_reference:optional}"}}
-)
+    @property
+    def shared_lookups(self) -> set[str]:
+        return {f"lookup.{key}" for key in self.shared_lookup_keys + self.account_lookup_keys}

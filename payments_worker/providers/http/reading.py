@@ -1,146 +1,186 @@
 """Reads a provider's reply by its mapping. Whatever the mapping does not list is no answer."""
 
-import re
-from collections.abc import Iterator
-from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...domain.evidence import Answer, Status, no_answer
 from ...domain.model import Kind
 from ...domain.money import EXPONENTS, to_minor
-from ...settings import ConfigurationError
 from ...transport.messages import Reply
 from ..declines import ISO_8583, declined
+from ..payloads import Units
 from ..replies import Unanswered
-from .fields import Pick, compile_path, decode, scalar
-from .mapping import ANY_STATUS, HttpSettings, ReplyMapping, StatusTable
+from .fields import Pick, as_decimal, compile_path, decode, scalar
+from .mapping import ANY_STATUS, HttpSettings, ReplyMapping
+from .reference import REFERENCE_REPLY
+from .templates import Given, Templates
 
-_AMOUNT = re.compile(r"[0-9]{1,20}(\.[0-9]{1,8})?")
+STATUSES = {status.value: status for status in Status if status not in (Status.NO_ANSWER, Status.HINT)}
+ROWS_MAX = 100
+
 _FLAGS: dict[str | None, bool] = {"true": True, "false": False}
 _KINDS: dict[str | None, Kind] = {kind.value: kind for kind in Kind}
 _MOVE_MONEY = (Status.SUCCESS, Status.REVERSED, Status.RETURNED)
 # Replies that say "we have nothing" seldom repeat the reference.
-_MAY_OMIT_REFERENCE = (Status.NOT_FOUND, Status.NOT_REVERSIBLE)
+_MAY_OMIT_REFERENCE = (Status.NO_ANSWER, Status.NOT_FOUND, Status.NOT_REVERSIBLE)
+
+
+class Onward(NamedTuple):
+    """The reply leads to another step."""
+
+    step: str
+    found: Any
+
+
+Reading = Answer | Onward
+
+
+class ReplyKeys:
+    """A step's own reply keys over the shared ones, and where each was written."""
+
+    def __init__(self, name: str, own: ReplyMapping, shared: ReplyMapping | None, section: str) -> None:
+        # With a status of its own, it inherits nothing from the reference protocol.
+        stands_alone = shared is None and "status" in own.model_fields_set
+        self.mapping = own if stands_alone else own.over(shared or REFERENCE_REPLY)
+        self._name, self._section = name, section
+        self._own = None if shared is None else own.model_fields_set
+
+    def key(self, field: str) -> str:
+        is_own = self._own is None or field.partition(".")[0] in self._own
+        return f"{self._name}.reply.{field}" if is_own else f"{self._section}reply.{field}"
 
 
 class Reader:
-    def __init__(self, name: str, own: ReplyMapping, settings: HttpSettings) -> None:
-        self.mapping = mapping = settings.reply_to(own)
-
-        def key(field: str) -> str:
-            is_shared = settings.reply is not None and field not in own.model_fields_set
-            return f"reply.{field}" if is_shared else f"{name}.reply.{field}"
+    def __init__(self, keys: ReplyKeys, settings: HttpSettings, templates: Templates | None) -> None:
+        self.mapping = mapping = keys.mapping
 
         def path(field: str) -> Pick:
-            return compile_path(key(field), getattr(mapping, field))
+            return compile_path(keys.key(field), getattr(mapping, field), templates)
 
-        for field, problem in _problems(name, mapping):
-            raise ConfigurationError(f"{key(field)}: {problem}")
-        self.reference, self._status, self._code = path("reference"), path("status"), path("code")
+        self._select = path("select")
+        self.selects_by_placeholder = bool(templates and templates.used)
+        self._incomplete, self._found = path("incomplete"), path("found")
+        self._reference, self._status, self._code = path("reference"), path("status"), path("code")
         self._amount, self._currency, self._captured = path("amount"), path("currency"), path("captured")
         self._provider_reference, self._advice_code = path("provider_reference"), path("advice_code")
         self._paid, self._returned, self._disputed = path("paid"), path("returned"), path("disputed")
-        self._kind, self._separate = path("kind"), settings.separate_references
-        self._statuses = _table(mapping.statuses)
-        self._errors = {http_status: _table(table) for http_status, table in mapping.errors.items()}
+        self._movement_id, self._undone = path("movement_id"), path("undone")
+        self._kind, self._may_still_succeed = path("kind"), path("may_still_succeed")
+        self._separate, self._units = settings.separate_references, Units(**settings.decimals)
         table = ISO_8583 if mapping.decline_table == "iso8583" else {}
         self.declined = partial(declined, overrides=settings.decline_codes, table=table)
 
-    def read_reply(self, reply: Reply, expected_reference: str | None) -> Answer:
+    def read_reply(self, reply: Reply, given: Given, expected: str | None, only: str | None) -> list[Reading]:
+        """What each row of ours says. `only` is the provider's reference of the one row that is meant."""
         document = decode(self.mapping.encoding, reply.body)
-        reference = self.reference(document)
-        if reference is not None and scalar(reference) != expected_reference:
-            return no_answer("the reply is about another reference")
-        answer = self.read(document, reply.status)
-        lacks_reference = reference is None and expected_reference is not None and reply.status < 300
-        if lacks_reference and answer.status not in (Status.NO_ANSWER, *_MAY_OMIT_REFERENCE):
-            return no_answer("the reply does not say which transaction it is about")
-        return answer
+        is_selected = self.mapping.select and reply.status < 300
+        selected = self._select(document, given) if is_selected else document
+        if not (is_selected and isinstance(selected, list)):
+            return [self._read_one(selected, reply.status, given, expected)]
+        rows = [row for row in selected if expected is None or self.reference(row, given) == expected]
+        if not rows:
+            return [self._absent(document, selected, given)]
+        if only:
+            rows = [row for row in rows if scalar(self._provider_reference(row, given)) == only]
+        if not rows or len(rows) > ROWS_MAX:
+            return [no_answer(f"more than {ROWS_MAX} rows are ours" if rows else "no row is the one meant")]
+        return [self.read(row, given) for row in rows]
 
-    def read(self, document: Any, http_status: int = 200) -> Answer:
-        table = self._statuses if 200 <= http_status < 300 else self._errors.get(http_status, {})
-        word = scalar(self._status(document))
-        status = table.get(word) or table.get(ANY_STATUS)
-        code = scalar(self._code(document))
-        if status is None:
+    def reference(self, row: Any, given: Given | None = None) -> str | None:
+        return scalar(self._reference(row, given))
+
+    def is_disputed(self, row: Any, given: Given | None = None) -> bool | None:
+        return _FLAGS.get(scalar(self._disputed(row, given)))
+
+    def _read_one(self, row: Any, http_status: int, given: Given, expected: str | None) -> Reading:
+        reference = self._reference(row, given)
+        if reference is not None and scalar(reference) != expected:
+            return no_answer("the reply is about another reference")
+        reading = self.read(row, given, http_status)
+        lacks_reference = reference is None and expected is not None and http_status < 300
+        if lacks_reference and (isinstance(reading, Onward) or reading.status not in _MAY_OMIT_REFERENCE):
+            return no_answer("the reply does not say which transaction it is about")
+        return reading
+
+    def _absent(self, document: Any, rows: list[Any], given: Given) -> Reading:
+        meaning = self.mapping.absent
+        if not meaning:
+            return no_answer("the list has no row of ours")
+        if self._incomplete(document, given):
+            return no_answer("the list has no row of ours, but is not whole")
+        if self.mapping.reference and not all(self.reference(row, given) for row in rows):
+            return no_answer("a row of the list has no reference, so it may be ours")
+        return Answer(STATUSES[meaning]) if meaning in STATUSES else self._onward(meaning, document, given)
+
+    def _onward(self, step: str, row: Any, given: Given | None) -> Onward:
+        return Onward(step, self._found(row, given) if self.mapping.found else row)
+
+    def read(self, row: Any, given: Given | None, http_status: int = 200) -> Reading:
+        table = (
+            self.mapping.statuses if 200 <= http_status < 300 else self.mapping.errors.get(http_status, {})
+        )
+        word = scalar(self._status(row, given))
+        meaning = (word is not None and table.get(word)) or table.get(ANY_STATUS)
+        code = scalar(self._code(row, given))
+        if not meaning:
             what = "no status" if word is None else "a status that is not mapped"
             return Answer(Status.NO_ANSWER, code=code, reason=f"HTTP {http_status} with {what}")
-        provider_reference = scalar(self._provider_reference(document))
+        if (status := STATUSES.get(meaning)) is None:
+            return self._onward(meaning, row, given)
+        provider_reference = scalar(self._provider_reference(row, given))
         if status is Status.FAILED:
-            advice_code = scalar(self._advice_code(document))
+            advice_code = scalar(self._advice_code(row, given))
             answer = self.declined(code, advice_code=advice_code, provider_reference=provider_reference)
+            answer.may_still_succeed = scalar(self._may_still_succeed(row, given)) == "true"
         else:
             answer = Answer(status, provider_reference=provider_reference, code=code)
         if status in _MOVE_MONEY:
-            self._read_money(document, answer)
-        answer.kind = _KINDS.get(scalar(self._kind(document)))
+            self._read_money(row, given, answer)
+        answer.kind = _KINDS.get(scalar(self._kind(row, given)))
         answer.separate = self._separate and provider_reference is not None
         return answer
 
-    def _read_money(self, document: Any, answer: Answer) -> None:
-        amount, currency = self._amount(document), self._currency(document)
+    def _read_money(self, row: Any, given: Given | None, answer: Answer) -> None:
+        amount, currency = self._amount(row, given), self._currency(row, given)
         answer.currency = currency.upper() if currency and type(currency) is str else None
         if answer.status is Status.SUCCESS:
-            if amount is None or answer.currency is None:
+            is_excused = amount is None and self.mapping.amount_optional
+            if (amount is None or answer.currency is None) and not is_excused:
                 raise Unanswered("a success without an amount and a currency")
-            answer.captured = _FLAGS.get(scalar(self._captured(document)))
-            answer.disputed = _FLAGS.get(scalar(self._disputed(document)))
+            answer.captured = _FLAGS.get(scalar(self._captured(row, given)))
+            answer.disputed = self.is_disputed(row, given)
         elif amount is not None:
             # Money that goes back is written with either sign.
             amount = (scalar(amount) or "").removeprefix("-")
-        answer.amount_minor = self._minor(amount, answer)
-        answer.paid_minor = self._minor(self._paid(document), answer)
-        answer.returned_minor = self._minor(self._returned(document), answer)
+        answer.amount_minor = None if amount is None else self._minor(amount, answer)
+        answer.paid_minor = self._total(self._paid(row, given), answer)
+        answer.returned_minor = self._total(self._returned(row, given), answer)
+        if answer.status is not Status.SUCCESS and answer.returned_minor == 0:
+            # A total of refunds says nothing of a hold that was let go, or of a bank's return.
+            answer.returned_minor = None
+        if self.mapping.movement_id:
+            answer.movement_id = scalar(self._movement_id(row, given))
+            answer.undone = scalar(self._undone(row, given)) == "true"
 
-    def _minor(self, amount: object, answer: Answer) -> int | None:
-        is_minor = self.mapping.amount_unit == "minor"
-        if amount is None or (is_minor and type(amount) is int):
+    def _total(self, amounts: object, answer: Answer) -> int | None:
+        if amounts is None or amounts == []:
+            return None
+        return sum(
+            self._minor(each, answer) for each in (amounts if isinstance(amounts, list) else [amounts])
+        )
+
+    def _minor(self, amount: object, answer: Answer) -> int:
+        is_minor, currency = self.mapping.amount_unit == "minor", answer.currency
+        if is_minor and type(amount) is int and not self._units.differs:
             return amount
         what = "a success" if answer.status is Status.SUCCESS else "a return"
-        match = _AMOUNT.fullmatch(scalar(amount) or "")
-        if match and is_minor and not match[1]:
-            return int(match[0])
-        if match and not is_minor and answer.currency in EXPONENTS:
-            try:
-                return to_minor(Decimal(match[0]), answer.currency)
-            except ValueError:
-                raise Unanswered(f"{what} with more decimals than its currency has") from None
+        number = as_decimal(amount)
+        if number is not None and not number.is_signed():
+            if is_minor and number.as_tuple().exponent == 0 and (currency or not self._units.differs):
+                return self._units.to_minor(int(number), currency or "")
+            if not is_minor and currency in EXPONENTS:
+                try:
+                    return to_minor(number, currency)
+                except ValueError:
+                    raise Unanswered(f"{what} with more decimals than its currency has") from None
         raise Unanswered(f"{what} whose amount or currency cannot be read")
-
-
-def _table(statuses: StatusTable) -> dict[str | None, Status]:
-    return {word: Status(status) for word, status in statuses.items()}
-
-
-def _problems(name: str, mapping: ReplyMapping) -> Iterator[tuple[str, str]]:
-    outcomes = set(mapping.statuses.values())
-    if mapping.status is None:
-        yield "status", "missing; give the JMESPath of the provider's status"
-    if not outcomes:
-        yield "statuses", 'missing; list the statuses that you are sure of, such as PAID = "SUCCESS"'
-    if mapping.amount is not None and mapping.amount_unit is None:
-        yield "amount_unit", 'missing; write "minor" if 49.90 comes as 4990, or else "major"'
-    if "SUCCESS" in outcomes and name in ("inquiry", "send"):
-        for field in ("amount", "currency"):
-            if getattr(mapping, field) is None:
-                yield field, "missing; a success counts only if its amount and currency match ours"
-    if name == "reversal" and not outcomes & {"REVERSED", "PROCESSING"}:
-        yield "statuses", "no status means REVERSED, so a reversal could never be confirmed"
-    if ANY_STATUS in mapping.statuses:
-        yield "statuses", f'"{ANY_STATUS}" would make an answer of anything; list each status'
-    for http_status, table in mapping.errors.items():
-        if not 400 <= http_status < 500 or http_status in (401, 429):
-            yield "errors", f"HTTP {http_status} is never an answer here; only 4xx can be, but not 401 or 429"
-        if table.get(ANY_STATUS, "PROCESSING") != "PROCESSING":
-            yield (
-                "errors",
-                f'"{ANY_STATUS}" can only mean PROCESSING: any proxy can send a bare {http_status}',
-            )
-        if "SUCCESS" in table.values():
-            yield "errors", f"HTTP {http_status} cannot mean SUCCESS"
-        if name == "inquiry" and "FAILED" in table.values():
-            yield (
-                "errors",
-                "a refused inquiry does not mean that the payment failed; move it to send.reply.errors",
-            )

@@ -1,4 +1,4 @@
-"""Text with {placeholders}, compiled at start-up into functions of a transaction and its stored request."""
+"""Text with {placeholders}, compiled at start-up into functions of what a call is given."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -6,18 +6,31 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from operator import attrgetter
 from string import Formatter
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
-from ...domain.money import to_major
+from ...domain.money import EXPONENTS
 from ...settings import ConfigurationError
 from ..facts import TransactionFacts
-from ..payloads import encode_json
+from ..payloads import Units, encode_json
 from ..replies import Unanswered
 from .mapping import HttpSettings
 
 Stored = dict[str, Any] | None
-Render = Callable[[TransactionFacts, Stored], Any]
+
+
+class Given(NamedTuple):
+    transaction: TransactionFacts
+    request: Stored = None
+    # What the step before this one found.
+    found: Any = None
+
+
+class Missing(Unanswered):
+    """A placeholder has no value."""
+
+
+Render = Callable[[Given], Any]
 
 # A request that holds none of these, and no lookup key, does not say which transaction it is about.
 IDENTIFIERS = frozenset({"transaction_id", "idempotency_key", "payment_id", "order_id", "provider_reference"})
@@ -29,9 +42,12 @@ _LEFT_OUT = object()
 _ATTRIBUTES = {name: name for name in IDENTIFIERS - {"transaction_id"}} | {
     "transaction_id": "id",
     "kind": "kind.value",
-    **{name: name for name in ("amount_minor", "currency", "merchant_id", "original_transaction_id")},
+    **{name: name for name in ("currency", "merchant_id", "original_transaction_id")},
 }
-_OTHER_NAMES = "amount_major, sent_at, now, uuid, api_key, secrets.NAME, lookup.NAME, request, request.NAME"
+_OTHER_NAMES = (
+    "amount_minor, amount_major, sent_at, now, uuid, api_key, secrets.NAME, lookup.NAME, request, "
+    "request.NAME, found.NAME"
+)
 
 
 def as_text(value: object) -> str:
@@ -57,7 +73,12 @@ class Templates:
     def __init__(self, settings: HttpSettings) -> None:
         self._settings = settings
         self.used: set[str] = set()
-        self.optional: set[str] = set()
+        # Those without which the call cannot be made.
+        self.required: set[str] = set()
+        # Those of which at least one goes into the call.
+        self.naming: set[str] = set()
+        # Each raises Missing if its placeholder has no value.
+        self.values: list[Render] = []
 
     def text(self, key: str, template: str, escape: Callable[[str], str] = str) -> Render:
         """Only the values are escaped; the text around them is the configuration's own."""
@@ -66,10 +87,10 @@ class Templates:
             for literal, name, form in split_template(key, template)
         ]
 
-        def render(transaction: TransactionFacts, request: Stored) -> str:
+        def render(given: Given) -> str:
             text = ""
             for literal, value in pieces:
-                text += literal if value is None else literal + escape(as_text(value(transaction, request)))
+                text += literal if value is None else literal + escape(as_text(value(given)))
             return text
 
         return render
@@ -78,14 +99,14 @@ class Templates:
         """A body. A string that is one placeholder and nothing else keeps its value's type."""
         if isinstance(template, dict):
             fields = {name: self._field(f"{key}.{name}", value) for name, value in template.items()}
-            return lambda *given: {
-                name: value for name, render in fields.items() if (value := render(*given)) is not _LEFT_OUT
+            return lambda given: {
+                name: value for name, render in fields.items() if (value := render(given)) is not _LEFT_OUT
             }
         if isinstance(template, list):
             items = [self.tree(key, item) for item in template]
-            return lambda *given: [render(*given) for render in items]
+            return lambda given: [render(given) for render in items]
         if not isinstance(template, str):
-            return lambda *_: template
+            return lambda _: template
         match list(split_template(key, template)):
             case [("", str(name), form)]:
                 return self._placeholder(key, name, form)
@@ -94,48 +115,64 @@ class Templates:
     def _field(self, key: str, template: object) -> Render:
         match list(split_template(key, template)) if isinstance(template, str) else None:
             case [("", str(name), "optional")]:
-                source = self._source(key, name)
-                self.optional.add(name)
-                return lambda *given: _LEFT_OUT if (value := source(*given)) is None else value
+                source = self._first_of(key, name)
+                return lambda given: _LEFT_OUT if (value := source(given)) is None else value
         return self.tree(key, template)
 
     def _placeholder(self, key: str, name: str, form: str) -> Render:
-        self.used.add(name)
         if name in ("sent_at", "now"):
             return self._time(key, name, form)
-        source = self._source(key, name)
+        source = self._first_of(key, name)
+        self.naming.update(name.split("|"))
+        if "|" not in name:
+            self.required.add(name)
+        holder = "the reply before" if name.startswith("found") else "the report"
 
-        def value(transaction: TransactionFacts, request: Stored) -> Any:
-            if (found := source(transaction, request)) is None:
-                raise Unanswered(f"not sent: the report has no {name}")
+        def value(given: Given) -> Any:
+            if (found := source(given)) is None:
+                raise Missing(f"not sent: {holder} has no {name.replace('|', ' or ')}")
             return found
 
-        if not form:
-            return value
-        convert = _conversion(key, name, form)
-        return lambda *given: convert(as_text(value(*given)))
+        convert = _conversion(key, name, form) if form else None
+        self.values.append((lambda given: convert(as_text(value(given)))) if convert else value)
+        return self.values[-1]
+
+    def _first_of(self, key: str, names: str) -> Render:
+        self.used.update(names.split("|"))
+        sources = [self._source(key, name) for name in names.split("|")]
+        if len(sources) == 1:
+            return sources[0]
+        return lambda given: next((found for each in sources if (found := each(given)) is not None), None)
 
     def _source(self, key: str, name: str) -> Render:
         group, *path = name.split(".")
         if name in _ATTRIBUTES:
-            attribute = attrgetter(_ATTRIBUTES[name])
-            return lambda transaction, _: attribute(transaction)
-        if name == "amount_major":
-            return lambda transaction, _: to_major(transaction.amount_minor, transaction.currency)
+            return attrgetter(f"transaction.{_ATTRIBUTES[name]}")
+        if name in ("amount_minor", "amount_major"):
+            return self._amount(name)
         if name == "uuid":
-            return lambda *_: str(uuid4())
+            return lambda _: str(uuid4())
         if group == "lookup" and len(path) == 1:
-            return lambda transaction, _: _descend(transaction.lookup, path)
+            return lambda given: _descend(given.transaction.lookup, path)
         if group == "request":
-            return lambda _, request: _descend(request, path)
+            return lambda given: _descend(given.request, path)
+        if group == "found":
+            return lambda given: _descend(given.found, path)
         if name == "api_key" or (group == "secrets" and len(path) == 1):
-            secrets = self._settings.secrets.get(path[0]) if path else self._settings.api_key
-            if not secrets:
-                raise ConfigurationError(f"{key}: it uses {{{name}}}, and {name} is not set")
-            secret = secrets[0].get_secret_value()
-            return lambda *_: secret
+            secret = secret_named(key, name, self._settings)
+            return lambda _: secret
         known = ", ".join(sorted(_ATTRIBUTES))
         raise ConfigurationError(f"{key}: there is no placeholder {{{name}}}; use {known}, {_OTHER_NAMES}")
+
+    def _amount(self, name: str) -> Render:
+        units, decimals = Units(**self._settings.decimals), EXPONENTS | self._settings.decimals
+
+        def value(given: Given) -> int | Decimal:
+            currency = given.transaction.currency
+            minor = units.to_provider(given.transaction.amount_minor, currency)
+            return minor if name == "amount_minor" else Decimal(minor).scaleb(-decimals.get(currency, 0))
+
+        return value
 
     def _time(self, key: str, name: str, form: str) -> Render:
         if form and form != "unix" and "%" not in form:
@@ -144,13 +181,20 @@ class Templates:
             raise ConfigurationError(f"{key}: {{{name}:{form}}} needs the provider's timezone; set timezone")
         zone = self._settings.timezone
 
-        def value(transaction: TransactionFacts, _: Stored) -> int | str:
-            moment = (transaction.sent_at if name == "sent_at" else datetime.now(UTC)).astimezone(zone)
+        def value(given: Given) -> int | str:
+            moment = (given.transaction.sent_at if name == "sent_at" else datetime.now(UTC)).astimezone(zone)
             if form == "unix":
                 return int(moment.timestamp())
             return moment.strftime(form) if form else moment.isoformat(timespec="seconds")
 
         return value
+
+
+def secret_named(key: str, name: str, settings: HttpSettings) -> str:
+    secrets = settings.api_key if name == "api_key" else settings.secrets.get(name.removeprefix("secrets."))
+    if not secrets:
+        raise ConfigurationError(f"{key}: it uses {{{name}}}, and {name} is not set")
+    return secrets[0].get_secret_value()
 
 
 def _descend(value: Any, path: list[str]) -> Any:
