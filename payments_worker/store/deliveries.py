@@ -38,18 +38,29 @@ class FailedDelivery(Struct):
 
 
 _CLAIMABLE = """payments_worker.deliveries
-    WHERE due_at <= :now AND (leased_until IS NULL OR leased_until <= :now) ORDER BY due_at"""
+    WHERE due_at <= :now AND (leased_until IS NULL OR leased_until <= :now)"""
+_LATEST_LOOKED_AT = 200
 
-_CLAIM = f"""{BY_INDEX} SET LOCAL synchronous_commit = off;
-WITH claimed AS (
-    UPDATE payments_worker.deliveries SET leased_until = :leased_until
-    WHERE ctid = ANY(ARRAY(SELECT ctid FROM {_CLAIMABLE} LIMIT :most FOR UPDATE SKIP LOCKED))
-    RETURNING payment_id, next_sequence, due_at, leased_until, failures, last_error
+
+def _claiming(rows: str) -> str:
+    return f"""{BY_INDEX} SET LOCAL synchronous_commit = off;
+    WITH claimed AS (
+        UPDATE payments_worker.deliveries SET leased_until = :leased_until
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM {rows} LIMIT :most FOR UPDATE SKIP LOCKED))
+        RETURNING payment_id, next_sequence, due_at, leased_until, failures, last_error
+    )
+    SELECT (SELECT json_agg(claimed)::text FROM claimed), (
+        SELECT json_agg(e ORDER BY sequence)::text
+        FROM claimed JOIN payments_worker.events e USING (payment_id)
+        WHERE sequence >= next_sequence AND sequence < next_sequence + {_EVENTS_PER_TURN})"""
+
+
+_CLAIM = _claiming(f"{_CLAIMABLE} ORDER BY due_at")
+_CLAIM_FRESHEST = _claiming(
+    f"""{_CLAIMABLE} AND payment_id = ANY(ARRAY(
+        SELECT payment_id FROM {_CLAIMABLE} ORDER BY due_at DESC LIMIT {_LATEST_LOOKED_AT}))
+    ORDER BY failures, due_at DESC"""
 )
-SELECT (SELECT json_agg(claimed)::text FROM claimed), (
-    SELECT json_agg(e ORDER BY sequence)::text FROM claimed JOIN payments_worker.events e USING (payment_id)
-    WHERE sequence >= next_sequence AND sequence < next_sequence + {_EVENTS_PER_TURN})
-"""
 
 _GIVEN = "json_populate_recordset(NULL::payments_worker.deliveries, :deliveries) given"
 _STILL_OURS = "stored.payment_id = given.payment_id AND stored.leased_until = given.leased_until"
@@ -79,8 +90,18 @@ FROM json_populate_recordset(NULL::payments_worker.failed_deliveries, :failed) O
 _decode_deliveries = msgspec.json.Decoder(list[Delivery]).decode
 
 
-def claim(database: Database, most: int, now: datetime, leased_until: datetime) -> list[Turn]:
-    (row,) = database.run(_CLAIM, most=most, now=now, leased_until=leased_until)
+def count_due(database: Database, most: int, now: datetime) -> int:
+    sql = f"{BY_INDEX} SELECT count(*) FROM (SELECT FROM {_CLAIMABLE} ORDER BY due_at LIMIT :most) due"
+    return int(database.value(sql, most=most, now=now))
+
+
+def claim(
+    database: Database, most: int, now: datetime, leased_until: datetime, *, freshest: bool = False
+) -> list[Turn]:
+    """The longest overdue, or else those of the latest that have failed least."""
+    (row,) = database.run(
+        _CLAIM_FRESHEST if freshest else _CLAIM, most=most, now=now, leased_until=leased_until
+    )
     turns = {delivery.payment_id: Turn(delivery) for delivery in _decode_deliveries(row[0] or "[]")}
     for event in decode_events(row[1] or "[]"):
         turns[event.payment_id].events.append(event)

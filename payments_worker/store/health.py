@@ -62,6 +62,17 @@ def open_breaker(database: Database, provider: str, now: datetime, closes_at: da
     )
 
 
+def keep_breaker_open(database: Database, provider: str, now: datetime, closes_at: datetime) -> None:
+    database.run(
+        """SET LOCAL synchronous_commit = off;
+        UPDATE payments_worker.provider_health SET closes_at = :closes_at
+        WHERE provider = :provider AND closes_at > :now""",
+        provider=provider,
+        now=now,
+        closes_at=closes_at,
+    )
+
+
 def close_breaker(database: Database, provider: str, now: datetime) -> bool:
     rows = database.run(
         """UPDATE payments_worker.provider_health SET closes_at = :now

@@ -3,6 +3,7 @@
 import logging
 import sys
 import traceback
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -15,11 +16,22 @@ _encode = msgspec.json.Encoder(enc_hook=str).encode
 _QUIET = ("celery.app.trace", "celery.worker.strategy", "celery.beat", "alembic", "apprise")
 
 
+class _Lines(structlog.BytesLogger):
+    """A full disk loses log lines, and nothing else. Python's own logging does the same."""
+
+    def msg(self, message: bytes) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = msg
+
+
 def configure_logs(level: str) -> None:
+    output = sys.stderr.buffer
     structlog.configure(
         processors=[_describe_error, *_stamps(), lambda _, __, entry: _encode(entry)],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
+        logger_factory=lambda *_: _Lines(output),
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()

@@ -48,7 +48,7 @@ def main(names, rate, seed, revision):
         )
         with load(gateway, cluster.providers["van_a"], rate, seed):
             time.sleep(WARM_UP_SECONDS)
-            click.echo(f"\n{'fault':20}{'resumed':>9}{'limit':>7}")
+            click.echo(f"\n{'fault':23}{'resumed':>9}{'limit':>7}")
             late = [name for name in names if not resumes_in_time(cluster, name)]
         results, problems = checks.judge(cluster, gateway)
         summarise(cluster, gateway, results)
@@ -62,7 +62,7 @@ def resumes_in_time(cluster, name):
     if ended := [part for part, process in cluster.processes.items() if process.poll() is not None]:
         raise click.ClickException(f"{', '.join(ended)} did not survive {name}; see the logs")
     verdict = "ok" if seconds <= limit else "LATE"
-    click.echo(f"{name:20}{seconds:7.1f} s{limit:5.0f} s  {verdict:5} {remark or ''}".rstrip())
+    click.echo(f"{name:23}{seconds:7.1f} s{limit:5.0f} s  {verdict:5} {remark or ''}".rstrip())
     time.sleep(CALM_SECONDS)
     return seconds <= limit
 

@@ -12,6 +12,7 @@ from payments_worker.launcher.embedded import Postgres, Redis, scratch_directory
 from payments_worker.sandbox import SandboxServer
 from tests.support import config
 from tests.support.pages import ROOT
+from tests.support.proxy import Proxy
 from tests.support.servers import execute
 from tests.support.system import System
 from tests.support.waiting import wait_for
@@ -38,10 +39,25 @@ _SCHEDULE = {
 }
 
 
+class Endpoint(EventEndpoint):
+    # While this is set, it is the answer to every event.
+    refusal, refused = None, 0
+
+    def _receive(self, body, headers):
+        self.refused += bool(self.refusal)
+        return self.refusal or super()._receive(body, headers)
+
+
 class Cluster(System):
-    def __init__(self, directory, postgres, redis, providers, endpoint):
-        super().__init__(directory, postgres.url, redis.url)
-        self.postgres, self.redis, self.providers, self.endpoint = postgres, redis, providers, endpoint
+    def __init__(self, directory, stack, providers, endpoint):
+        """The processes reach PostgreSQL and Redis through proxies, and the checks reach them directly."""
+        self.stack, self.providers, self.endpoint = stack, providers, endpoint
+        self.postgres = stack.enter_context(Postgres(self.new_directory()))
+        self.redis = stack.enter_context(Redis(self.new_directory()))
+        self.postgres_proxy = stack.enter_context(Proxy(self.postgres.port))
+        self.redis_proxy = stack.enter_context(Proxy(self.redis.port))
+        urls = self.postgres_proxy.before(self.postgres.url), self.redis_proxy.before(self.redis.url)
+        super().__init__(directory, *urls)
         for name in [
             name
             for name in self.environment
@@ -49,6 +65,15 @@ class Cluster(System):
         ]:
             del self.environment[name]
         self.environment["PAYMENTS_WORKER_CONFIG"] = str(directory / "config.toml")
+
+    def new_directory(self):
+        return self.stack.enter_context(scratch_directory())
+
+    def restart_with(self, **variables):
+        self.environment |= variables
+        for name in PARTS:
+            self.stop(name)
+            self.start(name)
 
     def start(self, *names, skew_seconds=0):
         """Returns once they are ready. "beat-2" is a second beat."""
@@ -92,7 +117,10 @@ class Cluster(System):
         self.run("payments-worker", "migrate", check=True)
 
     def sql(self, statement):
-        return execute(self.database_url, statement)
+        return execute(self.postgres.url, statement)
+
+    def firing(self):
+        return {each["rule"] for each in self.request("GET", "/v1/alerts").json()["alerts"]}
 
     def swept_at(self):
         return self.sql("SELECT at FROM payments_worker.heartbeats WHERE name = 'sweep'")
@@ -101,15 +129,14 @@ class Cluster(System):
 @contextmanager
 def running_cluster(logs, revision=None):
     with ExitStack() as stack:
-        directory = stack.enter_context(scratch_directory())
-        servers = stack.enter_context(Postgres(directory)), stack.enter_context(Redis(directory))
         providers = {
             name: stack.enter_context(SandboxServer(latency_seconds=0.2)) for name in ("van_a", "van_b")
         }
-        endpoint = stack.enter_context(EventEndpoint(config.EVENTS_SECRET))
-        cluster = Cluster(logs, *servers, providers, endpoint)
+        endpoint = stack.enter_context(Endpoint(config.EVENTS_SECRET))
+        cluster = Cluster(logs, stack, providers, endpoint)
         cluster.write_configuration(
             schedule=_SCHEDULE,
+            alerts={"events_stalled": {"after": "10s"}},
             events={"url": endpoint.url, "secret": config.EVENTS_SECRET, "retry_delays": ["1s"], **_TIMEOUTS},
             providers={
                 "van_a": config.provider(providers["van_a"].url, compensate_with=["van_b"], **_PROVIDER),
@@ -119,7 +146,9 @@ def running_cluster(logs, revision=None):
         for name, provider in providers.items():
             url = f"{cluster.url}/v1/callbacks/{name}"
             provider.configure(callback_url=url, callback_secret=config.CALLBACK_SECRET)
-        stack.callback(lambda: cluster.stop(*cluster.processes, how=signal.SIGKILL))
-        cluster.use_release(revision)
-        cluster.start(*PARTS)
-        yield cluster
+        try:
+            cluster.use_release(revision)
+            cluster.start(*PARTS)
+            yield cluster
+        finally:
+            cluster.stop(*cluster.processes, how=signal.SIGKILL)

@@ -1,12 +1,15 @@
 """Each fault yields at the moment from which work must resume, and then tidies up. It may yield a remark."""
 
 import os
+import resource
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import redis
 
+from payments_worker.launcher.embedded import free_port
+from tests.support import failover
 from tests.support.waiting import wait_for
 
 from .cluster import PARTS, WORKERS
@@ -15,6 +18,9 @@ OUTAGE_SECONDS = 5
 # Long enough for every lease and lock of a frozen worker to pass to another.
 LONG_FREEZE_SECONDS = 13
 REFUSAL_MAX_SECONDS = 3
+REPLICA_SECONDS = 45
+# Three for each turn of two seconds, over two outages.
+PROBES_MAX = 3 * (OUTAGE_SECONDS + 1)
 
 FAULTS = {}
 
@@ -48,13 +54,20 @@ def _refusals(cluster):
     return f"slowest 503: {slowest:.2f} s"
 
 
+def _acceptances(cluster, seconds):
+    """Reports for the length of a fault that must not touch them."""
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        status = cluster.report(f"never-sent-{time.monotonic_ns()}", provider="van_b").status_code
+        assert status == 202, f"a report got {status}"
+        time.sleep(0.5)
+
+
 @fault
 def upgrade(cluster):
     """First, so that the other faults meet the checkout's code."""
     cluster.use_release(None)
-    for name in PARTS:
-        cluster.stop(name)
-        cluster.start(name)
+    cluster.restart_with()
     yield "`migrate`, then one process at a time"
 
 
@@ -110,7 +123,7 @@ def two_beats(cluster):
 
 @fault
 def empty_redis(cluster):
-    with redis.Redis.from_url(cluster.redis_url) as client:
+    with redis.Redis.from_url(cluster.redis.url) as client:
         client.flushall()
     yield
 
@@ -129,6 +142,76 @@ def restart_redis(cluster):
     time.sleep(OUTAGE_SECONDS)
     cluster.redis.start()
     yield
+
+
+@fault
+def silent_redis_proxy(cluster):
+    cluster.redis_proxy.silence()
+    _acceptances(cluster, OUTAGE_SECONDS)
+    yield f"{OUTAGE_SECONDS} s after it fell silent"
+
+
+@fault
+def redis_replica(cluster):
+    with redis.Redis.from_url(cluster.redis.url) as client:
+        client.replicaof("127.0.0.1", free_port())
+        _acceptances(cluster, REPLICA_SECONDS)
+        assert cluster.http.get(f"{cluster.url}/readyz").json()["redis"] == "unavailable"
+        client.replicaof("NO", "ONE")
+    yield f"for {REPLICA_SECONDS} s"
+
+
+@fault
+def sentinel_failover(cluster):
+    """Every process is moved to a master of its own with a sentinel, and afterwards back."""
+    with ExitStack() as stack:
+        master = stack.enter_context(failover.ConfiguredRedis(cluster.new_directory()))
+        replica = stack.enter_context(failover.replica_of(master, cluster.new_directory()))
+        sentinel = stack.enter_context(failover.Sentinel(cluster.new_directory(), master))
+        _move_redis(cluster, sentinel.url_of(master))
+        sentinel.wait_for_replica()
+        master.kill()
+        wait_for(lambda: sentinel.master_port() == replica.port, 60)
+        yield "from the promotion"
+        _move_redis(cluster, cluster.redis_url)
+
+
+def _move_redis(cluster, url):
+    cluster.stop(*PARTS)
+    cluster.environment["REDIS_URL"] = url
+    cluster.start(*PARTS)
+
+
+@fault
+def silent_postgres_proxy(cluster):
+    cluster.postgres_proxy.silence()
+    time.sleep(OUTAGE_SECONDS)
+    yield f"{OUTAGE_SECONDS} s after it fell silent"
+    _acceptances(cluster, 2)
+
+
+@fault
+def promote_standby(cluster):
+    standby = cluster.stack.enter_context(failover.standby_of(cluster.postgres, cluster.new_directory()))
+    failover.switch_over(cluster.postgres, standby)
+    demoted, cluster.postgres = cluster.postgres, standby
+    remark = _refusals(cluster)
+    assert not cluster._answers(f"{cluster.url}/readyz")
+    cluster.postgres_proxy.target = standby.port
+    yield remark
+    demoted.stop()
+
+
+@fault
+def full_log_disk(cluster):
+    def limit_files(size):
+        for process in cluster.processes.values():
+            resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    limit_files(0)
+    _acceptances(cluster, OUTAGE_SECONDS)
+    yield "while it is still full"
+    limit_files(resource.RLIM_INFINITY)
 
 
 @fault
@@ -159,6 +242,27 @@ def endpoint_down(cluster):
     time.sleep(OUTAGE_SECONDS)
     cluster.endpoint.__enter__()
     yield
+
+
+@fault
+def endpoint_401(cluster):
+    cluster.endpoint.refusal, began = 401, time.monotonic()
+    wait_for(lambda: "events_stalled" in cluster.firing(), 60)
+    cluster.endpoint.refusal = None
+    yield f"`events_stalled` after {time.monotonic() - began:.0f} s"
+
+
+@fault
+def endpoint_503(cluster):
+    cluster.endpoint.refusal = 503
+    time.sleep(2 * OUTAGE_SECONDS)
+    before = cluster.endpoint.refused
+    time.sleep(2 * OUTAGE_SECONDS)
+    pushes = cluster.endpoint.refused - before
+    ((waiting,),) = cluster.sql("SELECT count(*) FROM payments_worker.deliveries")
+    assert pushes <= PROBES_MAX, f"it got {pushes} pushes"
+    cluster.endpoint.refusal = None
+    yield f"{pushes} pushes in {2 * OUTAGE_SECONDS} s, with {waiting} waiting"
 
 
 def _skewed(cluster, seconds):

@@ -5,7 +5,7 @@ import subprocess
 
 import redis
 
-from payments_worker.launcher.embedded import Postgres, Redis
+from payments_worker.launcher.embedded import Postgres, Redis, free_port
 from payments_worker.launcher.programs import POSTGRESQL, find_program
 
 from .servers import execute
@@ -66,6 +66,11 @@ class Sentinel(ConfiguredRedis):
 
     def _prepare(self):
         return [*super()._prepare(), "--sentinel"]
+
+    def url_of(self, master):
+        """The first address leads nowhere, as one of several sentinels may."""
+        hosts = f"127.0.0.1:{free_port()},127.0.0.1:{self.port}"
+        return f"sentinel://:{master.password}@{hosts}/0?master_name=main&sentinel_password={self.password}"
 
     def master_port(self):
         with redis.Redis.from_url(self.url) as client:

@@ -24,19 +24,21 @@ def admit(
         return wanted, None
     # Counted first, because a call taken from a limit cannot be given back.
     due = work.count_due(core.database, lane, wanted, now)
-    allowed, wait_seconds = _past_breaker(core, lane, due, breaker, now) if due and breaker else (due, None)
+    allowed, wait_seconds = (
+        past_breaker(core, lane.provider, due, breaker, now) if due and breaker else (due, None)
+    )
     if not allowed or rate is None:
         return allowed, wait_seconds
     granted, rate_wait_seconds = core.throttle.take(lane.provider, rate, allowed)
     return granted, rate_wait_seconds if granted < allowed else wait_seconds
 
 
-def _past_breaker(
-    core: Core, lane: Lane, due: int, breaker: Breaker, now: datetime
+def past_breaker(
+    core: Core, peer: str, due: int, breaker: Breaker, now: datetime
 ) -> tuple[int, float | None]:
     if breaker.state(now) is BreakerState.RAMPING:
-        granted = health.take_ramp_calls(core.database, lane.provider, due, breaker.ramp_calls(now))
+        granted = health.take_ramp_calls(core.database, peer, due, breaker.ramp_calls(now))
         return granted, _RAMP_WAIT_SECONDS if granted < due else None
     wait = breaker.probe_wait(now, core.settings.breaker.probe_every)
-    has_turn = health.take_probe_turn(core.database, lane.provider, now, now + wait)
+    has_turn = health.take_probe_turn(core.database, peer, now, now + wait)
     return min(due, PROBES_PER_TURN) if has_turn else 0, min(wait, breaker.closes_at - now).total_seconds()
