@@ -27,24 +27,39 @@ Then make a charge, report it as timed out, and see what became of it:
 
 @click.command()
 @click.argument("path", type=click.Path(dir_okay=False, path_type=Path), default=DEFAULT_CONFIG)
-def init(path: Path) -> None:
+@click.option("--procfile", is_flag=True, help="Write a Procfile beside it.")
+@click.option("--supervisord", is_flag=True, help="Write supervisord.conf beside it.")
+def init(path: Path, procfile: bool, supervisord: bool) -> None:
     """Write a configuration with fresh secrets, by default to ./payments-worker.toml."""
-    # In the source tree, the template is a link to config/payments-worker.toml.
-    text = files(__package__).joinpath("template.toml").read_text("utf-8")
-    text = re.sub(r'"(whsec_)?\.\.\."', lambda match: f'"{_fresh_secret(match[1])}"', text)
-    try:
-        with open(
-            path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)
-        ) as file:
-            file.write(text)
-    except FileExistsError:
-        raise click.ClickException(f"{path} exists, and is left as it is. Name another path.") from None
-    except OSError as error:
-        raise click.ClickException(f"cannot write {path}: {error.strerror}. Name another path.") from None
+    extras = [name for name, wanted in (("Procfile", procfile), ("supervisord.conf", supervisord)) if wanted]
+    for name in extras:
+        _create(path.with_name(name), _template(name), 0o644, "Move it away first")
+        click.echo(f"Wrote {path.with_name(name)}.")
+    if extras and path.exists():
+        return
+    text = re.sub(
+        r'"(whsec_)?\.\.\."', lambda match: f'"{_fresh_secret(match[1])}"', _template("template.toml")
+    )
+    _create(path, text, 0o600, "Name another path")
     click.echo(f"Wrote {path}, which only you can read. Keep it out of version control.")
     if path != Path(os.environ.get(CONFIG_VARIABLE) or DEFAULT_CONFIG):
         click.echo(f"To use it: export {CONFIG_VARIABLE}={shlex.quote(str(path.absolute()))}")
     click.echo(_NEXT_STEPS.replace("CONFIG", shlex.quote(str(path))))
+
+
+def _template(name: str) -> str:
+    # In the source tree, these are links to the files that the repository shows.
+    return files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _create(path: Path, text: str, mode: int, if_taken: str) -> None:
+    try:
+        with open(path, "x", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(text)
+    except FileExistsError:
+        raise click.ClickException(f"{path} exists, and is left as it is. {if_taken}.") from None
+    except OSError as error:
+        raise click.ClickException(f"cannot write {path}: {error.strerror}. Name another path.") from None
 
 
 def _fresh_secret(webhook_prefix: str | None) -> str:

@@ -34,6 +34,7 @@ from .source import SourceSettings
 from .values import ConfigurationError, PositiveDuration, Secrets
 
 CONFIG_VARIABLE = "PAYMENTS_WORKER_CONFIG"
+SECRETS_VARIABLE = "PAYMENTS_WORKER_SECRETS_DIR"
 DEFAULT_CONFIG = Path("payments-worker.toml")
 
 # Hosting platforms set these without our prefix.
@@ -44,6 +45,10 @@ ProviderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9
 
 
 class _Environment(EnvSettingsSource):
+    def __init__(self, settings_cls: type[BaseSettings]) -> None:
+        super().__init__(settings_cls)
+        self.env_vars = {name.lower(): value for name, value in _variables().items()}
+
     def decode_complex_value(self, field_name: str, field: object, value: Any) -> Any:
         """Only lists and tables are JSON. Read as JSON, a token such as 1e5 would turn into a number."""
         return json.loads(value) if value.startswith(("[", "{")) else value
@@ -64,6 +69,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     port: int = Field(8000, ge=1, le=65535)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    alive_file: Path | None = None
     secret_key: Secrets = ()
     unmatched_expire_after: PositiveDuration = timedelta(days=3)
 
@@ -118,7 +124,8 @@ def config_path() -> Path | None:
 
 def load_settings(find_embedded: bool = True) -> Settings:
     values = _read(path) if (path := config_path()) else {}
-    values |= {name.lower(): os.environ[name] for name in _PLATFORM_VARIABLES if os.environ.get(name)}
+    variables = _variables()
+    values |= {name.lower(): variables[name] for name in _PLATFORM_VARIABLES if variables.get(name)}
     if find_embedded and not values.keys() & {"database_url", "redis_url"}:
         values |= announced_urls(path or DEFAULT_CONFIG)
     try:
@@ -127,6 +134,23 @@ def load_settings(find_embedded: bool = True) -> Settings:
         raise ConfigurationError.from_validation(error) from None
     except SettingsError as error:
         raise ConfigurationError(f"{error}; in the environment, write lists and tables as JSON") from None
+
+
+def _variables() -> dict[str, str]:
+    """The environment, over the files of the secrets' directory, each of which is named as a variable."""
+    secrets = {}
+    if directory := os.environ.get(SECRETS_VARIABLE):
+        path = Path(directory)
+        try:
+            for path in Path(directory).iterdir():
+                name = path.name.upper()
+                if name in _PLATFORM_VARIABLES or name.startswith("PAYMENTS_WORKER_"):
+                    secrets[name] = path.read_text("utf-8-sig").rstrip("\n")
+        except OSError as error:
+            raise ConfigurationError(f"cannot read {path} ({SECRETS_VARIABLE}): {error.strerror}") from None
+        except ValueError:
+            raise ConfigurationError(f"{path} is not text in UTF-8") from None
+    return secrets | dict(os.environ)
 
 
 def _read(path: Path) -> dict[str, Any]:
