@@ -42,12 +42,20 @@ groups:
         expr: max(payments_worker_open_cases{reason="event_undeliverable"}) > 0
         labels: {team: dev}
         annotations: {summary: "The gateway did not take some events."}
+      - alert: events_stalled
+        expr: max(payments_worker_oldest_event_seconds) >= 180
+        labels: {team: ops}
+        annotations: {summary: "The gateway has not taken an event for {{ $value | humanizeDuration }}."}
       - alert: provider_degraded
         expr: min by (provider) (payments_worker_provider_health) < 1
         labels: {team: ops}
         annotations: {summary: "{{ $labels.provider }}: health is {{ $value | humanizePercentage }}."}
+      - alert: broker_unreachable
+        expr: max(payments_worker_alert_firing{rule="broker_unreachable"})
+        labels: {team: ops}
+        annotations: {summary: "Workers are running, but the broker does not serve them."}
       - alert: sweep_silent
-        expr: max(payments_worker_silent{name="sweep"}) > 0
+        expr: max(payments_worker_silent{name="sweep"}) > 0 unless on () payments_worker_alert_firing{rule="broker_unreachable"}
         labels: {team: ops}
         annotations: {summary: "The sweep has stopped. Check beat and the maintenance workers."}
       - alert: worker_silent

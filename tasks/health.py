@@ -3,6 +3,7 @@
 from celery import signals
 
 from payments_worker.celery import app
+from payments_worker.runtime.consumer import ReconnectingConsumer
 from payments_worker.services.monitoring import watch as watching
 from payments_worker.services.work.sweep import sweep_every
 
@@ -21,8 +22,8 @@ every(sweep_every(core), watch)
 
 
 @signals.worker_ready.connect
-def _start(**_: object) -> None:
-    _watchdog.start(list(app.amqp.queues.consume_from))
+def _start(sender: ReconnectingConsumer, **_: object) -> None:
+    _watchdog.start(list(app.amqp.queues.consume_from), sender)
 
 
 @signals.worker_shutting_down.connect

@@ -96,6 +96,5 @@ def _amqp_url_and_tls(url: str) -> tuple[str, dict[str, Any]]:
     url, options = split_tls(url)
     tls = {name.removeprefix("ssl_"): value for name, value in options.items()}
     if tls.pop("check_hostname", False):
-        # None stands for the host in the address.
-        tls["server_hostname"] = None
+        tls["server_hostname"] = urlsplit(url).hostname
     return url, tls

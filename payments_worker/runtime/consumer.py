@@ -25,10 +25,14 @@ class ReconnectingConsumer(Consumer):
 
     def register_with_event_loop(self, hub: Any) -> None:
         super().register_with_event_loop(hub)
+        self._note_turn()
         # Celery cancels this with the connection's other timers.
         hub.call_repeatedly(1, self._note_turn)
 
     def on_close(self) -> None:
+        if not self.has_broker:
+            # A replica takes every connection and refuses its first command, which Celery retries at once.
+            time.sleep(1)
         self._turned_at = None
         super().on_close()
 

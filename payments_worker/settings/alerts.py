@@ -53,6 +53,10 @@ class CountRule(AlertRule):
     within: Window
 
 
+class AgeRule(AlertRule):
+    after: PositiveDuration
+
+
 class RetryRule(AlertRule):
     retries: int = Field(ge=0, le=20)
 
@@ -68,7 +72,9 @@ _DEFAULTS: dict[Rule, dict[str, object]] = {
     Rule.DOUBLE_PAYMENT: {"team": Team.EMERGENCY},
     Rule.CREDENTIAL_REFUSED: {"team": Team.OPS, "count": 1, "within": "5m"},
     Rule.EVENT_UNDELIVERABLE: {"team": Team.DEV},
+    Rule.EVENTS_STALLED: {"team": Team.OPS, "after": "3m"},
     Rule.PROVIDER_DEGRADED: {"team": Team.OPS},
+    Rule.BROKER_UNREACHABLE: {"team": Team.OPS},
     Rule.SWEEP_SILENT: {"team": Team.OPS},
     Rule.WORKER_SILENT: {"team": Team.OPS},
 }
@@ -89,7 +95,9 @@ class Alerts(Section):
     double_payment: AlertRule
     credential_refused: CountRule
     event_undeliverable: AlertRule
+    events_stalled: AgeRule
     provider_degraded: AlertRule
+    broker_unreachable: AlertRule
     sweep_silent: AlertRule
     worker_silent: AlertRule
 

@@ -87,6 +87,8 @@ def split_tls(url: str) -> tuple[str, dict[str, Any]]:
         raise ValueError("ssl_cert_reqs is required, optional or none")
     checks_name = tls.get("ssl_check_hostname", "true").lower() not in ("false", "no", "0")
     tls |= {"ssl_cert_reqs": mode, "ssl_check_hostname": checks_name and mode != ssl.CERT_NONE}
+    if ";" in address and address.startswith("amqps") and tls["ssl_check_hostname"]:
+        raise ValueError("only one host's name can be verified; name one, or add ssl_check_hostname=false")
     return f"{address}?{urlencode(options)}".removesuffix("?"), tls
 
 

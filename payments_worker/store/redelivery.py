@@ -57,6 +57,9 @@ class PushBacklog(Struct):
     oldest_due_at: datetime | None
     # Events that are no longer tried.
     given_up: int
+    # Since when the oldest has waited, and the error that most of the failing got.
+    oldest_waiting_at: datetime | None
+    usual_error: str | None
 
 
 class PushProgress(NamedTuple):
@@ -83,9 +86,14 @@ def of_payment(database: Database, payment_id: str) -> PushProgress:
 
 def backlog(database: Database) -> PushBacklog:
     (row,) = database.run(
+        # Until a push fails, its due time is when it began to wait.
         """SELECT count(*), count(*) FILTER (WHERE failures > 0), min(due_at),
-            (SELECT count(*) FROM payments_worker.failed_deliveries)
-        FROM payments_worker.deliveries"""
+            (SELECT count(*) FROM payments_worker.failed_deliveries),
+            min(CASE WHEN failures = 0 THEN due_at ELSE (
+                SELECT created_at FROM payments_worker.events
+                WHERE payment_id = waiting.payment_id AND sequence = next_sequence) END),
+            mode() WITHIN GROUP (ORDER BY last_error) FILTER (WHERE failures > 0)
+        FROM payments_worker.deliveries waiting"""
     )
     return PushBacklog(*row)
 

@@ -1,9 +1,10 @@
-"""RabbitMQ as the broker, and PgBouncer before PostgreSQL. Run with `pytest -m peers`."""
+"""RabbitMQ as the broker, PgBouncer before PostgreSQL, and Mailpit for alerts. Run with `pytest -m peers`."""
 
 import os
 import shutil
 import socket
 from contextlib import suppress
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import psycopg2
@@ -13,9 +14,13 @@ from celery import Celery
 
 from payments_worker.launcher.embedded import free_port, scratch_directory
 from payments_worker.runtime.wakeups import COUNTDOWN_MAX_SECONDS
+from payments_worker.services.checking import reach
+from payments_worker.services.monitoring import watch
+from payments_worker.settings import Settings
 from tests.support import config
 from tests.support.servers import execute
 from tests.support.waiting import wait_for
+from tests.transport.test_tls import pem  # noqa: F401
 
 pytestmark = [pytest.mark.peers, pytest.mark.timeout(400)]
 
@@ -33,12 +38,14 @@ def listens(port):
 
 
 class RabbitMQ:
-    def __init__(self, system):
+    def __init__(self, system, *lines):
         self.system, self.port, epmd_port = system, free_port(), free_port()
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}//"
         home = system.directory / "rabbitmq"
         home.mkdir()
-        (home / "rabbitmq.conf").write_text(f"listeners.tcp.only = 127.0.0.1:{self.port}\n")
+        (home / "rabbitmq.conf").write_text(
+            "\n".join([f"listeners.tcp.only = 127.0.0.1:{self.port}", *lines, ""])
+        )
         variables = {
             "HOME": home,
             "ERL_EPMD_PORT": epmd_port,
@@ -118,6 +125,44 @@ def test_rabbitmq_carries_tasks_countdowns_ticks_and_flower_and_may_restart(syst
     wait_for(lambda: state("a") == state("b") == "SUCCESS", timeout=120)
 
     assert not redis.Redis.from_url(system.redis_url).keys("_kombu*")
+
+
+def test_rabbitmqs_certificate_is_verified(system, pem):  # noqa: F811
+    port = free_port()
+    files = {"certfile": pem.certificate, "keyfile": pem.key, "cacertfile": pem.certificate}
+    options = [f"ssl_options.{name} = {path}" for name, path in files.items()]
+    RabbitMQ(system, f"listeners.ssl.only = 127.0.0.1:{port}", *options).start()
+    wait_for(lambda: listens(port))
+
+    def connects(host, query=""):
+        settings = Settings(broker_url=f"amqps://guest:guest@{host}:{port}//?{query}")
+        return next(reach.broker(SimpleNamespace(settings=settings))).level == "ok"
+
+    assert connects("127.0.0.1", f"ssl_ca_certs={pem.certificate}")
+    assert connects("127.0.0.1", "ssl_cert_reqs=none")
+    assert not connects("127.0.0.1")
+    assert not connects("localhost", f"ssl_ca_certs={pem.certificate}")
+
+
+def test_an_alert_reaches_a_mail_server(system, make_world):
+    smtp, web = free_port(), free_port()
+    (system.directory / "logins").write_text("alerts:s3cret\n")
+    addresses = ["--smtp", f"127.0.0.1:{smtp}", "--listen", f"127.0.0.1:{web}"]
+    login = ["--smtp-auth-file", "logins", "--smtp-auth-allow-insecure"]
+    offline = ["--disable-version-check", "--smtp-disable-rdns"]
+    system.spawn("mailpit", [program("mailpit"), *addresses, *login, *offline, "--database", "mail.db"])
+    wait_for(lambda: listens(smtp) and listens(web))
+    address = f"mailto://alerts:s3cret@127.0.0.1:{smtp}?from=worker@example.com&to=ops@example.com"
+    world = make_world(alerts={"teams": {"ops": address}})
+    for number in range(10):
+        world.report(f"t{number}", timeout_type="connection")
+
+    watch.watch(world.core)
+
+    (mail,) = system.http.get(f"http://127.0.0.1:{web}/api/v1/messages").json()["messages"]
+    assert (mail["Subject"], mail["Username"]) == ("[FIRING] connection_timeouts at van_a", "alerts")
+    assert [each["Address"] for each in mail["To"]] == ["ops@example.com"]
+    assert "Connection timeouts in the last" in mail["Snippet"]
 
 
 def test_pgbouncer_in_transaction_mode_serves_migrate_workers_and_the_source(system, sandbox):

@@ -157,6 +157,7 @@ def redis_replica(cluster):
         client.replicaof("127.0.0.1", free_port())
         _acceptances(cluster, REPLICA_SECONDS)
         assert cluster.http.get(f"{cluster.url}/readyz").json()["redis"] == "unavailable"
+        assert cluster.firing() & {"broker_unreachable", "sweep_silent"} == {"broker_unreachable"}
         client.replicaof("NO", "ONE")
     yield f"for {REPLICA_SECONDS} s"
 

@@ -71,6 +71,8 @@ class _Receiver(BaseHTTPRequestHandler):
             self.server.messages.append((self.path, message))
         self.send_response(500 if refused else 200)
         self.end_headers()
+        # Slack answers so.
+        self.wfile.write(b"ok")
 
     def log_message(self, *_):
         pass

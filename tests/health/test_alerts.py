@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 import requests
+from apprise.plugins.slack import NotifySlack
 from pydantic import ValidationError
 from structlog.testing import capture_logs
 
@@ -133,6 +134,19 @@ def test_silence_is_told_without_beat_but_not_at_start_up(watched):
     assert watched.rules() == {"sweep_silent", "worker_silent"}
 
 
+def test_a_broker_outage_is_not_blamed_on_beat(watched):
+    watched.tick()
+    for _ in range(8):
+        watched.clock.time += timedelta(seconds=10)
+        liveness.beat(watched.core, [each.value for each in Queue], has_broker=False)
+        watch.watch(watched.core)
+    assert watched.alerts() == {("broker_unreachable", None, "ops")}
+
+    watched.live(40)
+    assert [each.rule for each in alerts.latest(watched.core.database, 9)] == ["broker_unreachable"]
+    assert watched.alerts() == set()
+
+
 def test_a_storm_sends_its_team_one_alert_and_one_all_clear(make_watched, webhook):
     watched = make_watched(alerts={"teams": {"ops": webhook.url("/ops"), "dev": webhook.url("/dev")}})
     for wave in range(3):
@@ -194,6 +208,18 @@ def test_the_all_clear_resolves_the_pagerduty_incident(make_watched, monkeypatch
 
     assert [each["event_action"] for each in sent] == ["trigger", "resolve"]
     assert sent[0]["dedup_key"] == sent[1]["dedup_key"]
+
+
+def test_slack_gets_an_incoming_webhooks_request(make_watched, webhook, monkeypatch):
+    monkeypatch.setattr(NotifySlack, "webhook_url", f"http://127.0.0.1:{webhook.server_port}/services")
+    watched = make_watched(alerts={"teams": {"ops": "https://hooks.slack.com/services/T000/B000/XXXX"}})
+    watched.storm("t", 10, timeout_type="connection")
+    watched.tick()
+
+    ((path, message),) = webhook.messages
+    assert path == "/services/T000/B000/XXXX"
+    assert message["attachments"][0]["title"] == f"[FIRING] {CONNECTION}"
+    assert alerts.count_undelivered(watched.core.database) == 0
 
 
 def test_one_key_of_a_rule_can_be_set_alone(monkeypatch):

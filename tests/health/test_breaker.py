@@ -29,7 +29,7 @@ def test_a_few_sick_transactions_never_open_it(make_watched):
     watched.live(5)
 
     assert spent(watched, "t0") == 10
-    assert (watched.route()["breaker"], watched.route()["health"]) == ("closed", 1)
+    assert watched.route()["breaker"] == "closed"
 
 
 def test_a_lookup_that_fails_for_a_minority_does_not_open_it(make_watched):

@@ -143,3 +143,18 @@ def test_check_names_an_inversion(make_world):
 
     assert (sound.level, inverted.level, inverted.name) == ("ok", "failed", "timeout_chain.van_b")
     assert "gateway (50 s) must be longer than van (55 s)" in inverted.detail
+
+
+@pytest.mark.parametrize(
+    ("failing", "verdict", "health"), [(0, "unknown", 1), (1, "failing", 1), (3, "degraded", 0.5)]
+)
+def test_a_quiet_provider_is_healthy_only_once_it_has_answered(watched, failing, verdict, health):
+    for index in range(failing):
+        watched.script(f"t{index}", inquiries=("error", "error"))
+    watched.storm("t", failing)
+    watched.live(5)
+    assert (watched.route()["verdict"], watched.route()["health"]) == (verdict, health)
+
+    watched.storm("well", 1)
+    watched.live(240, every=120)
+    assert (watched.route()["verdict"], watched.route()["health"]) == ("healthy", 1)

@@ -59,10 +59,15 @@ class ConfiguredRedis(Redis):
 
 
 class Sentinel(ConfiguredRedis):
-    def __init__(self, directory, master):
-        watched = ("monitor main 127.0.0.1 {0.port} 1", "auth-pass main {0.password}")
-        super().__init__(directory, *(f"sentinel {each.format(master)}" for each in watched), "appendonly no")
-        self.lines += ["sentinel down-after-milliseconds main 2000", "sentinel failover-timeout main 5000"]
+    def __init__(self, directory, master, *lines, master_port=None):
+        super().__init__(
+            directory,
+            f"sentinel monitor main 127.0.0.1 {master_port or master.port} 1",
+            f"sentinel auth-pass main {master.password}",
+            "sentinel down-after-milliseconds main 2000",
+            "appendonly no",
+            *lines,
+        )
 
     def _prepare(self):
         return [*super()._prepare(), "--sentinel"]
@@ -86,3 +91,9 @@ class Sentinel(ConfiguredRedis):
 def replica_of(master, directory):
     lines = (f"replicaof 127.0.0.1 {master.port}", f"masterauth {master.password}")
     return ConfiguredRedis(directory, *lines, password=master.password)
+
+
+def tls_lines(port, pem):
+    files = {"cert": pem.certificate, "key": pem.key, "ca-cert": pem.certificate}
+    named = [f"tls-{name}-file {path}" for name, path in files.items()]
+    return [f"tls-port {port}", "tls-auth-clients no", "tls-replication yes", *named]

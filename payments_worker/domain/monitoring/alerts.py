@@ -25,7 +25,9 @@ class Rule(StrEnum):
     DOUBLE_PAYMENT = "double_payment"
     CREDENTIAL_REFUSED = "credential_refused"
     EVENT_UNDELIVERABLE = "event_undeliverable"
+    EVENTS_STALLED = "events_stalled"
     PROVIDER_DEGRADED = "provider_degraded"
+    BROKER_UNREACHABLE = "broker_unreachable"
     SWEEP_SILENT = "sweep_silent"
     WORKER_SILENT = "worker_silent"
 

@@ -3,20 +3,32 @@
 from collections import Counter
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from enum import StrEnum
 from statistics import median
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from .measures import FAILED, Measure, Readings
+from .measures import ANSWERED, FAILED, Measure, Readings
 
 WINDOW, RECENT, BASELINE = timedelta(minutes=30), timedelta(minutes=2), timedelta(days=7)
 _BASELINE_FACTOR = 3
 # A degraded provider keeps a trickle, or nothing could show that it is well again.
 HEALTH_MIN = 0.05
+_SILENT_HEALTH = 0.5
 _RECENT_FAILURES_MIN = 3
 _RECURRING_DAYS_MIN = 3
 _RECURRING_TIMEOUTS_MIN = 10
 _RECURRING_FACTOR = 3
+
+
+class Verdict(StrEnum):
+    HEALTHY = "healthy"
+    DEGRADED = "degraded"
+    RECOVERING = "recovering"
+    # Our latest calls got no answer, but they are too few to move traffic for.
+    FAILING = "failing"
+    # We have not called it lately, and the gateway has counted no calls.
+    UNKNOWN = "unknown"
 
 
 class Rate(NamedTuple):
@@ -56,6 +68,26 @@ def judge(what: str, baseline: Rate, window: Rate, recent: Rate, limits: Limits)
         return None
     against = f"usually {usual:.1%}" if baseline.calls else "no baseline yet"
     return Trouble(max(HEALTH_MIN, limit / recent.value / 2), f"{window.value:.1%} of {what} ({against})")
+
+
+def judge_silence(window: Readings) -> Trouble | None:
+    """A quiet provider never reaches the limits of a rate, and may still be down."""
+    failed = window[Measure.INQUIRIES][FAILED]
+    if failed < _RECENT_FAILURES_MIN or window[Measure.INQUIRIES][ANSWERED]:
+        return None
+    return Trouble(_SILENT_HEALTH, f"inquiries about {failed:,} transactions got no answer, and none got one")
+
+
+def verdict(health: float, finding: str | None, hours: list[Readings]) -> Verdict:
+    """`hours` are those of the baseline that counted anything, in order."""
+    if health < 1:
+        return Verdict.DEGRADED if finding else Verdict.RECOVERING
+    for hour in reversed(hours):
+        if calls := hour.total(Measure.CALLS):
+            return Verdict.FAILING if hour.total(Measure.CALL_FAILURES) >= calls else Verdict.HEALTHY
+        if hour.total(Measure.GATEWAY_CALLS) > hour.total(Measure.TIMEOUTS):
+            return Verdict.HEALTHY
+    return Verdict.UNKNOWN
 
 
 def next_health(health: float, target: float, elapsed: timedelta, recover_over: timedelta) -> float:

@@ -15,6 +15,7 @@ from ...domain.monitoring.health import (
     Trouble,
     gateway_rate,
     judge,
+    judge_silence,
     next_health,
     own_rate,
 )
@@ -40,7 +41,7 @@ def assess(core: Core, now: datetime) -> None:
         standing, window = standings.get(name, Standing()), windows[name]
         is_open = _keep_breaker(core, name, standing, now)
         finding = _BREAKER_OPEN if is_open else _degradation(core, name, standing, window, now)
-        target, text = finding or _still_down(core, name, standing, now) or (1, None)
+        target, text = finding or _still_down(core, name, standing, now) or judge_silence(window) or (1, None)
         value = next_health(
             standing.health, target, now - (standing.assessed_at or now), settings.recover_over
         )

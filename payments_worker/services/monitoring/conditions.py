@@ -1,5 +1,6 @@
 """Which alert rules hold now."""
 
+import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
@@ -10,7 +11,7 @@ from ...domain.monitoring.measures import ANSWERED, CREDENTIAL, SIGNALS, Measure
 from ...domain.schedule import JITTER_MAX
 from ...domain.timeouts import in_words
 from ...settings.alerts import CountRule
-from ...store import alerts, health, measures
+from ...store import alerts, health, measures, redelivery
 from ...store.measures import ByProvider
 from ..core import Core
 from . import liveness
@@ -35,6 +36,7 @@ def holding(core: Core, now: datetime) -> list[Condition]:
         *_counted(core, now),
         *_unresolved(core, totals, now),
         *_cases(totals),
+        *_stalled(core, now),
         *_degraded(core),
         *_silent(core, firing, now),
     )
@@ -112,11 +114,21 @@ def _cases(totals: ByProvider) -> _Found:
                 yield rule, provider or None, sum(counts.values()), summary
 
 
+def _stalled(core: Core, now: datetime) -> _Found:
+    if core.settings.events.url is None:
+        return
+    pushes, after = redelivery.backlog(core.database), core.settings.alerts.events_stalled.after
+    if pushes.oldest_waiting_at and now - pushes.oldest_waiting_at >= after:
+        cause = f"Pushes fail with: {pushes.usual_error}." if pushes.usual_error else "No push has failed."
+        summary = f"Payments with events waiting: {pushes.waiting:,}, the oldest for over {in_words(after)}."
+        yield Rule.EVENTS_STALLED, None, pushes.waiting, f"{summary} {cause}"
+
+
 def _degraded(core: Core) -> _Found:
     for provider, standing in health.read_all(core.database).items():
         if standing.health < 1 and provider in core.adapters:
             summary = f"Health is {standing.health:.0%}: {standing.finding or 'traffic is coming back'}."
-            yield Rule.PROVIDER_DEGRADED, provider, 1, summary
+            yield Rule.PROVIDER_DEGRADED, provider, math.ceil(100 * (1 - standing.health)), summary
 
 
 def _silent(core: Core, firing: set[tuple[Rule, str | None]], now: datetime) -> _Found:
@@ -127,7 +139,13 @@ def _silent(core: Core, firing: set[tuple[Rule, str | None]], now: datetime) -> 
         unheard = heartbeat.at is None or now - heartbeat.at > limit
         return heartbeat.silent or (unheard and (rule, None) in firing)
 
-    if is_silent(Rule.SWEEP_SILENT, sweep):
+    # The sweep's ticks come through the broker.
+    if (sweep.silent or (Rule.BROKER_UNREACHABLE, None) in firing) and liveness.is_broker_lost(core):
+        summary = (
+            "Workers are running, but the broker does not serve them. Reports are taken; all else waits."
+        )
+        yield Rule.BROKER_UNREACHABLE, None, 1, summary
+    elif is_silent(Rule.SWEEP_SILENT, sweep):
         summary = f"No sweep for over {in_words(limit)}. Check beat, and the workers of payments.maintenance."
         yield Rule.SWEEP_SILENT, None, 1, summary
     if names := [each.name for each in queues if is_silent(Rule.WORKER_SILENT, each)]:

@@ -12,6 +12,8 @@ from ..work.sweep import sweep_every
 
 # Any of our processes is running, and since when that has been so without a break.
 _ALIVE, _STARTED = "alive", "started"
+# A worker is running, and has no connection to the broker.
+_BROKER_LOST = "broker_lost"
 
 
 class Heartbeat(Struct):
@@ -25,12 +27,19 @@ def silent_after(core: Core) -> timedelta:
     return core.settings.alerts.silent_after or max(6 * sweep_every(core), timedelta(seconds=10))
 
 
-def beat(core: Core, queues: Iterable[str] = ()) -> None:
+def beat(core: Core, queues: Iterable[str] = (), *, has_broker: bool = True) -> None:
     """This process is alive, and works on these queues."""
     now, alive_at = core.clock.now(), heartbeats.read_all(core.database).get(_ALIVE)
     # After a full stop, or a time without PostgreSQL, nobody has had the chance to be heard yet.
     restarted = alive_at is None or now - alive_at > silent_after(core)
-    heartbeats.record(core.database, [_ALIVE, *queues, *([_STARTED] if restarted else [])], now)
+    marks = {_ALIVE: True, _STARTED: restarted, _BROKER_LOST: not has_broker}
+    heartbeats.record(core.database, [*queues, *(name for name, holds in marks.items() if holds)], now)
+
+
+def is_broker_lost(core: Core) -> bool:
+    """Whether a worker has lately said so."""
+    lost_at = heartbeats.read_all(core.database).get(_BROKER_LOST)
+    return lost_at is not None and core.clock.now() - lost_at <= silent_after(core)
 
 
 def read(core: Core) -> list[Heartbeat]:

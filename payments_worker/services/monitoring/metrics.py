@@ -13,7 +13,7 @@ from ...domain.attempts import traffic_shares
 from ...domain.model import NO_RECORD, Source, State, TimeoutType
 from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.monitoring.measures import BOUNDS_SECONDS, CREDENTIAL, SUM, Measure, Readings
-from ...store import alerts
+from ...store import alerts, redelivery
 from ..core import Core
 from . import backlogs, liveness
 
@@ -64,6 +64,7 @@ class Scrape:
             *_backlogs(waiting, now),
             _gauge("open_cases", "Cases that await a person.", cases, "provider", "reason"),
             *_providers(core, now),
+            *_pushes(core, now),
             *_alarms(core, now),
         ]
 
@@ -137,6 +138,16 @@ def _providers(core: Core, now: datetime) -> Iterator[Metric]:
         breaker_open="1 while the breaker holds the provider's calls.",
         read_timeout_seconds="The adapted read timeout.",
     )
+
+
+def _pushes(core: Core, now: datetime) -> Iterator[Metric]:
+    pushes = redelivery.backlog(core.database)
+    age = max((now - (pushes.oldest_waiting_at or now)).total_seconds(), 0)
+    yield _gauge(
+        "events_waiting", "Payments with events that the gateway has yet to take.", {(): pushes.waiting}
+    )
+    yield _gauge("events_failing", "Those of them whose last push failed.", {(): pushes.failing})
+    yield _gauge("oldest_event_seconds", "How long the oldest of those events has waited.", {(): age})
 
 
 def _alarms(core: Core, now: datetime) -> Iterator[Metric]:

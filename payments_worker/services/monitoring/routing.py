@@ -6,13 +6,15 @@ from msgspec import Struct
 
 from ...domain.attempts import traffic_shares
 from ...domain.monitoring.breaker import BreakerState, breaker_state
-from ...domain.monitoring.health import BASELINE, by_hour_of_day, recurring_hours
+from ...domain.monitoring.health import BASELINE, Verdict, by_hour_of_day, recurring_hours, verdict
 from ...domain.monitoring.measures import Count, Measure
 from ...domain.policy import Mode, ProviderPolicy
 from ...domain.timeouts import LostAnswers, lost_answers
 from ...store import health, measures
 from ...store.measures import Span
 from ..core import Core
+
+_BY_HOUR = (Measure.TIMEOUTS, Measure.GATEWAY_CALLS, Measure.CALLS, Measure.CALL_FAILURES)
 
 
 class AdvisedTimeouts(Struct):
@@ -29,6 +31,7 @@ class AdvisedTimeouts(Struct):
 
 class Route(Struct, kw_only=True):
     mode: Mode
+    verdict: Verdict
     # From 0 to 1, both.
     health: float
     share: float
@@ -48,16 +51,18 @@ def routes(core: Core) -> dict[str, Route]:
     policies = dict(core.policies.refresh(now).providers)
     shares, standings = traffic_shares(policies), health.read_all(core.database)
     turn_ups = measures.sums(core.database, Span.HOUR, [Measure.TURN_UP], now - BASELINE)
-    hours = measures.periods(core.database, Span.HOUR, [Measure.TIMEOUTS], now - BASELINE)
+    hours = measures.periods(core.database, Span.HOUR, _BY_HOUR, now - BASELINE)
     found = {}
     for name, policy in policies.items():
         zone = core.adapters[name].settings.timezone
         hourly: dict[datetime, int] = {at: each[name].total(Measure.TIMEOUTS) for at, each in hours.items()}
+        finding = standings.get(name, health.Standing()).finding
         found[name] = Route(
             mode=policy.mode,
+            verdict=verdict(policy.health, finding, [hours[at][name] for at in sorted(hours)]),
             health=policy.health,
             share=shares[name],
-            finding=standings.get(name, health.Standing()).finding,
+            finding=finding,
             breaker=breaker_state(policy.breaker, now),
             timeouts=AdvisedTimeouts.of(policy),
             timezone=zone.key,

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable, Collection
 from datetime import timedelta
+from functools import partial
+from typing import Protocol
 
 import structlog
 
@@ -12,6 +14,7 @@ from ..core import Core
 from ..work.sweep import sweep_every
 from . import assessment, conditions, liveness, notifications
 
+_REPEAT_EVERY_MAX = timedelta(seconds=15)
 _PRUNE_EVERY = timedelta(minutes=10)
 _ALERTS_KEPT = timedelta(days=90)
 
@@ -38,6 +41,14 @@ def watch(core: Core, unless_within: timedelta | None = None) -> dict[str, int]:
     return {"firing": len(holding), "notifications": notifications.deliver(core)}
 
 
+class Worker(Protocol):
+    @property
+    def has_broker(self) -> bool: ...
+
+    @property
+    def is_hung(self) -> bool: ...
+
+
 class Watchdog:
     """Runs in the API and in each worker, so that the watch outlives beat and can tell of its death."""
 
@@ -45,18 +56,28 @@ class Watchdog:
         self._core = core
         self._stopped = threading.Event()
 
-    def start(self, queues: Collection[str] = ()) -> None:
+    def start(self, queues: Collection[str] = (), worker: Worker | None = None) -> None:
         core = self._core
-        # Apart, so that a slow alert address cannot make this process look silent.
-        jobs = (lambda: liveness.beat(core, queues), lambda: watch(core, 1.5 * sweep_every(core)))
+        # Apart, so that a slow alert address or database cannot make this process look silent.
+        jobs: list[Callable[[], object]] = [
+            partial(self._beat, queues, worker),
+            partial(watch, core, 1.5 * sweep_every(core)),
+        ]
+        if worker and (alive_file := core.settings.alive_file):
+            # A restart would not bring PostgreSQL or the broker back, so their loss does not count.
+            jobs.append(lambda: None if worker.is_hung else alive_file.touch())
         for job in jobs:
             threading.Thread(target=self._repeat, args=(job,), name="watchdog", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
 
+    def _beat(self, queues: Collection[str], worker: Worker | None) -> None:
+        if not (worker and worker.is_hung):
+            liveness.beat(self._core, queues, has_broker=worker is None or worker.has_broker)
+
     def _repeat(self, job: Callable[[], object]) -> None:
-        every = min(sweep_every(self._core), liveness.silent_after(self._core) / 4)
+        every = min(sweep_every(self._core), liveness.silent_after(self._core) / 4, _REPEAT_EVERY_MAX)
         while not self._stopped.is_set():
             try:
                 job()

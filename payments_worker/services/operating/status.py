@@ -10,7 +10,7 @@ from ...domain.policy import Mode
 from ...store import alerts, cases, heartbeats, inspection, redelivery
 from ..checking.checks import redis_answers
 from ..core import Core
-from ..monitoring import backlogs
+from ..monitoring import backlogs, liveness
 from ..work.sweep import sweep_every
 
 RECENT = timedelta(hours=24)
@@ -84,7 +84,7 @@ def _problems(core: Core, status: Status) -> Iterator[str]:
         yield "Redis does not answer. Reports are still accepted, and the work waits until it is back."
     if status.last_sweep_at is None:
         yield "The sweep has not run yet. If this lasts, start beat, and a worker on payments.maintenance."
-    elif now - status.last_sweep_at > max(_LATE, 3 * sweep_every(core)):
+    elif now - status.last_sweep_at > max(_LATE, 3 * sweep_every(core)) and not liveness.is_broker_lost(core):
         yield "The sweep is not running. Start beat, and a worker on payments.maintenance."
     for each in status.providers:
         if each.mode is None:
