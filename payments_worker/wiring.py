@@ -10,6 +10,7 @@ from .runtime.throttle import Throttle
 from .runtime.wakeups import CeleryWaker, Waker
 from .services.core import Core
 from .services.policies import Policies
+from .services.tokens import SharedTokens
 from .services.vault import Vault
 from .settings import Settings, load_settings
 from .settings.values import reveal
@@ -25,16 +26,17 @@ _core: Core | None = None
 
 def build_core(settings: Settings, *, clock: Clock | None = None, waker: Waker | None = None) -> Core:
     """Connects to nothing yet. The clock and the waker can be replaced, to run on simulated time."""
-    adapters = load_providers(settings)
     database = Database(settings.url("database_url"))
     redis = RedisLink(settings.url("redis_url"))
+    vault = Vault(reveal(settings.secret_key))
+    adapters = load_providers(settings, SharedTokens(redis, vault))
     return Core(
         settings=settings,
         adapters=adapters,
         database=database,
         clock=clock or DatabaseClock(database),
         policies=Policies(settings, adapters, database),
-        vault=Vault(reveal(settings.secret_key)),
+        vault=vault,
         redis=redis,
         locks=Locks(redis),
         throttle=Throttle(redis),

@@ -14,8 +14,13 @@ from ..domain.money import format_money
 from ..providers.adapter import Adapter
 from ..providers.double import example_transaction
 from ..providers.registry import load_providers
+from ..providers.tokens import TokenStore
 from ..providers.trial import Exchange, Message, try_inquiry
-from ..settings import ConfigurationError, load_settings
+from ..runtime.redis_link import RedisLink
+from ..services.tokens import SharedTokens
+from ..services.vault import Vault
+from ..settings import ConfigurationError, Settings, load_settings
+from ..settings.values import reveal
 from .mode import mode
 
 # A provider's reply must not be able to drive the operator's terminal.
@@ -64,7 +69,7 @@ def _read_time(_context: click.Context, _option: click.Parameter, text: str | No
 def try_provider(name: str, reference: str, kind: str, as_json: bool, **fields: Any) -> None:
     """Make one inquiry about REFERENCE, and show the request, the reply and how it was read.
 
-    The options stand for the report's fields. Nothing is stored, and no money moves.
+    The options stand for the report's fields. Nothing is recorded, and no money moves.
     Exits with 1 if the reply was no answer.
     """
     adapter = _inquirer(name)
@@ -81,7 +86,8 @@ def try_provider(name: str, reference: str, kind: str, as_json: bool, **fields: 
 
 def _inquirer(name: str) -> Adapter:
     try:
-        adapters = load_providers(load_settings())
+        settings = load_settings()
+        adapters = load_providers(settings, _token_store(settings))
     except ConfigurationError as error:
         raise click.ClickException(str(error)) from None
     if name not in adapters:
@@ -91,6 +97,13 @@ def _inquirer(name: str) -> Adapter:
     if not adapters[name].has_inquiry:
         raise click.ClickException(f"{name} has no inquiry, and its other calls move money: nothing to try.")
     return adapters[name]
+
+
+def _token_store(settings: Settings) -> TokenStore | None:
+    """A token of our own could revoke the one that the workers are using."""
+    if not settings.redis_url:
+        return None
+    return SharedTokens(RedisLink(settings.url("redis_url")), Vault(reveal(settings.secret_key)))
 
 
 def _lines(exchanges: list[Exchange], answer: Answer) -> Iterator[str]:

@@ -10,6 +10,7 @@ from ..settings.provider import ProviderSettings
 from ..transport.messages import Operation
 from .declines import ISO_8583, DeclineTable, declined
 from .facts import TransactionFacts
+from .tokens import TokenStore
 
 
 class BadSignature(Exception):
@@ -50,6 +51,8 @@ class Adapter:
     # What the provider's calls lack to tell a new attempt of ours from the one before, if anything.
     new_attempts_lack: str | None = None
     decline_table: DeclineTable = ISO_8583
+    # Set by whoever loads the adapter. Without one, an access token is not shared with other processes.
+    token_store: TokenStore | None = None
 
     def __init__(self, settings: ProviderSettings) -> None:
         self.settings = settings

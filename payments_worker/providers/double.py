@@ -1,7 +1,9 @@
 """What the contract suite needs from a stand-in for a provider, and how to run an adapter against one."""
 
+import math
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 from unittest import SkipTest
@@ -11,11 +13,13 @@ from requests.structures import CaseInsensitiveDict
 
 from ..domain.evidence import Answer
 from ..domain.model import Kind, State
-from ..transport.messages import NoReply, Operation, Reply, Request
+from ..transport.messages import DONE, Blocking, Deadline, NoReply, Operation, Pause, Reply, Request, Step
 from .facts import TransactionFacts
 from .replies import guarded
 
 Handler = Callable[[Request], Reply]
+
+_PATIENCE_SECONDS = 10
 
 
 def example_transaction(reference: str, **changes: Any) -> TransactionFacts:
@@ -39,17 +43,27 @@ def drive(operation: Operation[Answer], handle: Handler) -> Answer:
     """Run an operation as the worker does, with `handle` in place of the network. It may raise NoReply."""
     running = guarded(operation)
     try:
-        request = next(running)
+        step = next(running)
         while True:
-            try:
-                reply = handle(request)
-            except NoReply as error:
-                request = running.throw(error)
-            else:
-                request = running.send(Reply(reply.status, CaseInsensitiveDict(reply.headers), reply.body))
+            outcome = perform(step, handle)
+            step = running.throw(outcome) if isinstance(outcome, NoReply) else running.send(outcome)
     except StopIteration as stop:
         answer: Answer = stop.value
         return answer
+
+
+def perform(step: Step, handle: Handler) -> Reply | NoReply:
+    """Take one step on this thread."""
+    if isinstance(step, Pause):
+        time.sleep(step.seconds)
+        return DONE
+    if isinstance(step, Blocking):
+        return step.run(Deadline(_PATIENCE_SECONDS, _PATIENCE_SECONDS, math.inf))
+    try:
+        reply = handle(step)
+    except NoReply as error:
+        return error
+    return Reply(reply.status, CaseInsensitiveDict(reply.headers), reply.body)
 
 
 class Double(ABC):
@@ -139,3 +153,18 @@ class Double(ABC):
     def approve_again(self, transaction: TransactionFacts) -> None:
         """The money moves a second time under the same reference of ours."""
         raise SkipTest("the double pays once for a reference")
+
+
+class BlockingDouble(Double):
+    """For a blocking adapter, which reaches the double by itself: by a socket or a stand-in SDK."""
+
+    def handle(self, request: Request) -> Reply:
+        raise NotImplementedError("a blocking adapter made an HTTP request: define handle")
+
+    @abstractmethod
+    def garble(self) -> Iterator[object]:
+        """Before each yield, start answering every call with another reply that says nothing."""
+
+    def answer_about(self, transaction: TransactionFacts) -> None:
+        """From now on, answer every inquiry as if it had been about this transaction."""
+        raise SkipTest("the double does not mix up its replies")

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from ..domain.model import Kind
 from ..settings import ConfigurationError, Settings
 from .adapter import Adapter
+from .tokens import TokenStore
 
 _ATTEMPTS = (Kind.CHARGE, Kind.TRANSFER)
 _BUILT_IN = {
@@ -20,8 +21,10 @@ _BUILT_IN = {
 }
 
 
-def load_providers(settings: Settings) -> dict[str, Adapter]:
+def load_providers(settings: Settings, token_store: TokenStore | None = None) -> dict[str, Adapter]:
     adapters = {name: _load(name, section, settings) for name, section in settings.providers.items()}
+    for adapter in adapters.values():
+        adapter.token_store = token_store
     problems = [f"providers.{name}.{each}" for name in adapters for each in _contradictions(name, adapters)]
     if problems:
         raise ConfigurationError("; ".join(problems))

@@ -11,7 +11,7 @@ import msgspec
 from ..domain.evidence import Answer, NoAnswerCause, Status, no_answer
 from ..domain.model import DeclineClass, Kind, TimeoutType
 from ..domain.money import AMOUNT_MINOR_MAX
-from ..transport.messages import NoReply, Operation, Reply
+from ..transport.messages import DONE, NoReply, Operation, Reply, reaches_peer
 
 TEXT_LENGTH_MAX = 255
 QUIET_SECONDS_DEFAULT = 5.0
@@ -33,12 +33,14 @@ def guarded(operation: Operation[Answer]) -> Operation[Answer]:
     """
     reply = None
     try:
-        request = next(operation)
+        step = next(operation)
         while True:
-            reply = yield request
-            if reply.status >= 429 and (quiet_seconds := _quiet_seconds(reply)) is not None:
-                return http_error(reply.status, retry_after_seconds=quiet_seconds)
-            request = operation.send(reply)
+            latest = yield step
+            if latest is not DONE or reaches_peer(step):
+                reply = latest
+            if latest.status >= 429 and (quiet_seconds := _quiet_seconds(latest)) is not None:
+                return http_error(latest.status, retry_after_seconds=quiet_seconds)
+            step = operation.send(latest)
     except StopIteration as stop:
         answer = storable(stop.value)
     except NoReply as error:
@@ -50,7 +52,10 @@ def guarded(operation: Operation[Answer]) -> Operation[Answer]:
     except Exception as error:
         # The message may echo the reply or the stored request, so only the class is named.
         what = "could not build the request" if reply is None else f"unreadable HTTP {reply.status} reply"
-        answer = no_answer(f"{what} ({type(error).__name__})")
+        answer = no_answer(f"{'the call failed' if reply is DONE else what} ({type(error).__name__})")
+    finally:
+        # Others may be waiting on what it holds, such as the turn to fetch a token.
+        operation.close()
     if reply is None and answer.status is Status.NO_ANSWER:
         # The provider was never asked, so this must not count against its health.
         answer.cause = NoAnswerCause.OUR_REQUEST

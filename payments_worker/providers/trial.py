@@ -61,17 +61,19 @@ class _Recorder:
 
     def record(self, operation: Operation[Answer]) -> Operation[Answer]:
         try:
-            request = next(operation)
+            step = next(operation)
             while True:
-                exchange = self._begin(request)
+                # What a blocking adapter says and hears does not pass through us.
+                exchange = self._begin(step) if isinstance(step, Request) else None
                 try:
-                    reply = yield request
+                    reply = yield step
                 except Exception as error:
-                    request = operation.throw(error)
+                    step = operation.throw(error)
                     continue
-                headers = {name: reply.headers[name] for name in _REPLY_HEADERS if name in reply.headers}
-                exchange.reply = self._message(f"HTTP {reply.status}", headers, reply.body)
-                request = operation.send(reply)
+                if exchange:
+                    headers = {name: reply.headers[name] for name in _REPLY_HEADERS if name in reply.headers}
+                    exchange.reply = self._message(f"HTTP {reply.status}", headers, reply.body)
+                step = operation.send(reply)
         except StopIteration as stop:
             answer: Answer = stop.value
             return answer

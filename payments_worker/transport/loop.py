@@ -13,7 +13,7 @@ import uvloop
 
 from ..domain.model import TimeoutType
 from ..settings.connection import Connection
-from .messages import Job, NoReply, Reply, Request
+from .messages import DONE, Blocking, Deadline, Job, NoReply, Pause, Reply, Request, Step
 
 REPLY_BYTES_MAX = 10_000_000
 USER_AGENT = "payments-worker"
@@ -113,12 +113,10 @@ class LoopTransport(ABC):
         began = monotonic()
         operation = job.operation
         try:
-            request = next(operation)
+            step = next(operation)
             while True:
-                outcome = await self._attempt(request, job, task)
-                request = (
-                    operation.throw(outcome) if isinstance(outcome, NoReply) else operation.send(outcome)
-                )
+                outcome = await self._attempt(step, job, task)
+                step = operation.throw(outcome) if isinstance(outcome, NoReply) else operation.send(outcome)
         except StopIteration as stop:
             job.result = stop.value
         except Exception as error:
@@ -130,15 +128,19 @@ class LoopTransport(ABC):
         except Exception:
             _log.exception("transport.done_failed")
 
-    async def _attempt(self, request: Request, job: Job, task: asyncio.Task[Any]) -> Reply | NoReply:
+    async def _attempt(self, step: Step, job: Job, task: asyncio.Task[Any]) -> Reply | NoReply:
         if self._closed or monotonic() >= job.deadline:
             cause = "shutting down" if self._closed else "out of time"
             return NoReply(TimeoutType.CONNECTION, f"not sent ({cause})")
         call = Call(job, task)
         try:
-            async with self._slots:
-                call.allow(job.connect_seconds)
-                return await self._exchange(request, call)
+            if isinstance(step, Request):
+                async with self._slots:
+                    call.allow(job.connect_seconds)
+                    return await self._exchange(step, call)
+            if isinstance(step, Pause):
+                return await asyncio.sleep(step.seconds, DONE)
+            return await self._on_thread(step, call)
         except asyncio.CancelledError:
             task.uncancel()
             if self._closed:
@@ -151,6 +153,33 @@ class LoopTransport(ABC):
             return call.failure(TimeoutType.SOCKET, type(error).__name__)
         finally:
             call.end()
+
+    async def _on_thread(self, step: Blocking, call: Call) -> Reply | NoReply:
+        """A thread cannot be stopped. One that overruns keeps its slot, so that they cannot pile up."""
+        deadline = Deadline(call.job.connect_seconds, call.job.read_seconds, call.job.deadline)
+        ended: asyncio.Future[Reply | NoReply] = self._loop.create_future()
+
+        def end(outcome: Reply | NoReply) -> None:
+            self._slots.release()
+            if not ended.done():
+                ended.set_result(outcome)
+
+        def work() -> None:
+            outcome: Reply | NoReply = DONE
+            try:
+                outcome = step.run(deadline)
+            finally:
+                self._loop.call_soon_threadsafe(end, outcome)
+
+        await self._slots.acquire()
+        try:
+            # A daemon, as a pool's thread that hangs would keep the process from exiting.
+            threading.Thread(target=work, name="blocking", daemon=True).start()
+        except RuntimeError:
+            self._slots.release()
+            raise
+        call.may_have_left = step.reaches_peer
+        return await ended
 
     async def _close(self) -> None:
         self._closed = True

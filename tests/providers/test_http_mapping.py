@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from payments_worker.domain.evidence import Answer, Status
 from payments_worker.domain.model import DeclineClass
+from payments_worker.providers import tokens
 from payments_worker.providers.adapter import BadSignature, UnreadableCallback
 from payments_worker.providers.contract import drive, example_transaction
-from payments_worker.providers.http import credentials
 from payments_worker.transport.webhooks import signed_headers
 from tests.providers.mapped import BASE_URL, SECRET, load, reply
 
@@ -215,7 +215,7 @@ class TokenServer:
 def test_token_is_kept_until_it_nearly_expires(monkeypatch, place):
     server, grants_so_far = TokenServer(scope="read", credentials_in=place), []
     for now in (0, 700, 900, 1500):
-        monkeypatch.setattr(credentials, "monotonic", lambda now=now: now)
+        monkeypatch.setattr(tokens, "monotonic", lambda now=now: now)
         assert server.inquire().status is Status.SUCCESS
         grants_so_far.append(len(server.grants))
 

@@ -10,6 +10,7 @@ from requests.structures import CaseInsensitiveDict
 
 from payments_worker.api.app import create_app
 from payments_worker.domain.model import Queue, TimeoutType
+from payments_worker.providers.double import perform
 from payments_worker.sandbox import Provider, Script, Seed
 from payments_worker.services import views
 from payments_worker.services.inbound import intake
@@ -19,7 +20,7 @@ from payments_worker.services.work.delivery import Deliveries
 from payments_worker.settings import Settings
 from payments_worker.store import cases, events, migrations
 from payments_worker.store.work import Lane
-from payments_worker.transport.messages import NoReply, Reply
+from payments_worker.transport.messages import NoReply, Reply, Request
 from payments_worker.transport.webhooks import signed_headers
 from payments_worker.wiring import build_core
 
@@ -145,7 +146,7 @@ class World:
         try:
             request = next(operation)
             while True:
-                reply = self._serve(request)
+                reply = self._serve(request) if isinstance(request, Request) else perform(request, None)
                 request = operation.throw(reply) if isinstance(reply, NoReply) else operation.send(reply)
         except StopIteration as stop:
             return stop.value

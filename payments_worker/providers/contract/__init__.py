@@ -3,11 +3,11 @@
 Subclass AdapterContract in a pytest file under a name that starts with Test, and define `build`.
 """
 
-from ..double import Double, drive, example_transaction
+from ..double import BlockingDouble, Double, drive, example_transaction
 from .amounts import Amounts
 from .outcomes import Outcomes
 
-__all__ = ["AdapterContract", "Double", "drive", "example_transaction"]
+__all__ = ["AdapterContract", "BlockingDouble", "Double", "drive", "example_transaction"]
 
 
 class AdapterContract(Outcomes, Amounts):

@@ -129,7 +129,7 @@ class Amounts(Suite):
         needs(self.adapter.has_send and self.adapter.settings.idempotency_window, "idempotency keys")
         for position in range(self.adapter.requests_per_operation):
             for charge, operation, left in self._operations_on_charges(f"order-7{position}"):
-                drive(self._send(operation), losing_reply(self.double.handle, position))
+                drive(losing_reply(self._send(operation), position), self.double.handle)
                 answer = drive(self._send(operation), self.double.handle)
                 if answer.status is not Status.PROCESSING:
                     self._expect_done(answer, operation)

@@ -6,9 +6,9 @@ from unittest import SkipTest
 
 from ...domain.evidence import Answer, Status
 from ...domain.model import TimeoutType
-from ...transport.messages import NoReply, Operation, Reply, Request
+from ...transport.messages import NoReply, Operation, reaches_peer
 from ..adapter import Adapter
-from ..double import Double, Handler
+from ..double import Double
 from ..facts import TransactionFacts
 
 
@@ -32,16 +32,21 @@ def needs(feature: object, what: str) -> None:
         raise SkipTest(f"the provider has no {what}")
 
 
-def losing_reply(handle: Handler, position: int) -> Handler:
+def losing_reply(operation: Operation[Answer], position: int) -> Operation[Answer]:
+    """The provider gets the call at that position, and its reply is lost."""
     positions = count()
-
-    def lossy(request: Request) -> Reply:
-        reply = handle(request)
-        if next(positions) == position:
-            raise NoReply(TimeoutType.READ, "lost")
-        return reply
-
-    return lossy
+    try:
+        step = next(operation)
+        while True:
+            reply = yield step
+            if reaches_peer(step) and next(positions) == position:
+                raise NoReply(TimeoutType.READ, "lost")
+            step = operation.send(reply)
+    except StopIteration as stop:
+        answer: Answer = stop.value
+        return answer
+    finally:
+        operation.close()
 
 
 class Suite(ABC):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...domain.evidence import Answer, Status
 from ...transport.messages import Operation, Reply, Request
 from ..adapter import BadSignature, UnreadableCallback
-from ..double import drive
+from ..double import BlockingDouble, drive
 from ..facts import TransactionFacts
 from .checks import Suite, expect, expect_status, expect_success, losing_reply, needs
 
@@ -65,6 +65,10 @@ class Outcomes(Suite):
         needs(self.adapter.has_inquiry and self.double.echoes_reference, "inquiry that echoes the reference")
         other = self.double.transaction("order-000002")
         self.double.approve(other)
+        if isinstance(self.double, BlockingDouble):
+            self.double.answer_about(other)
+            expect_status(self._inquire(), Status.NO_ANSWER, Status.NOT_FOUND)
+            return
         replies: list[Reply] = []
 
         def record(request: Request) -> Reply:
@@ -82,6 +86,12 @@ class Outcomes(Suite):
         expect_status(answer, Status.NO_ANSWER, Status.NOT_FOUND)
 
     def test_garbage_is_no_answer(self) -> None:
+        if isinstance(self.double, BlockingDouble):
+            for garbage in self.double.garble():
+                for operate in self._operations():
+                    answer = drive(operate(self.transaction), self.double.handle)
+                    expect(answer.status is Status.NO_ANSWER, f"{garbage!r} is no answer", answer)
+            return
         for operate in self._operations():
             for reply in _NO_ANSWERS:
                 answer = drive(operate(self.transaction), lambda _: reply)  # noqa: B023
@@ -89,6 +99,7 @@ class Outcomes(Suite):
                 expect(answer.status is Status.NO_ANSWER, promise, answer)
 
     def test_no_id_changes_the_path(self) -> None:
+        needs(not isinstance(self.double, BlockingDouble), "paths")
         for number, reference in enumerate(("..", ".", "../../admin", "a/b", "a?b=c#d")):
             transaction = replace(self.transaction, id=reference, idempotency_key=f"order-30000{number}")
             for operate in self._operations():
@@ -110,7 +121,7 @@ class Outcomes(Suite):
         needs(self._can_send and self.adapter.settings.idempotency_window, "idempotency keys")
         for position in range(self.adapter.requests_per_operation):
             transaction = self.double.transaction(f"order-10000{position}")
-            drive(self._send(transaction), losing_reply(self.double.handle, position))
+            drive(losing_reply(self._send(transaction), position), self.double.handle)
             expect_success(drive(self._send(transaction), self.double.handle), transaction)
             self._expect_paid(transaction, times=1)
 
@@ -119,7 +130,7 @@ class Outcomes(Suite):
         for position in range(self.adapter.requests_per_operation + 1):
             transaction = self.double.transaction(f"order-20000{position}")
             self.double.approve(transaction)
-            drive(self.adapter.reverse(transaction), losing_reply(self.double.handle, position))
+            drive(losing_reply(self.adapter.reverse(transaction), position), self.double.handle)
             for _ in range(2):
                 answer = drive(self.adapter.reverse(transaction), self.double.handle)
                 expect_status(answer, Status.REVERSED, Status.PROCESSING)

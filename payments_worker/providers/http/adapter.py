@@ -12,7 +12,7 @@ from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, BadSignature, Callback
 from ..facts import TransactionFacts
 from .callbacks import callback_reader
-from .credentials import Tokens, fixed_authorization
+from .credentials import fixed_authorization, oauth_tokens
 from .kinds import calls_by_kind, lookup_keys, new_attempts_lack
 from .mapping import HttpSettings
 from .steps import Call
@@ -41,7 +41,7 @@ class HttpAdapter(Adapter):
 
         steps = [step for calls in self._calls.values() for call in calls.values() for step in call.steps]
         self._authorization = fixed_authorization(settings, [step.builder for step in steps])
-        self._tokens = Tokens(settings.oauth) if settings.oauth else None
+        self._tokens = oauth_tokens(settings.oauth, settings) if settings.oauth else None
         self.requests_per_operation = max((step.depth for step in steps), default=1) + bool(self._tokens)
 
         self._callbacks = callback_reader(settings)
@@ -92,14 +92,14 @@ class HttpAdapter(Adapter):
     def _exchange(self, request: Request, *, may_repeat: bool) -> Operation[Reply | None]:
         if self._tokens is None:
             return (yield _authorized(request, self._authorization) if self._authorization else request)
-        kept = self._tokens.kept()
-        if not (authorization := kept or (yield from self._tokens.fetch())):
+        authorization, is_new = yield from self._tokens.get(self.token_store)
+        if authorization is None:
             return None
         reply = yield _authorized(request, authorization)
         if reply.status == 401:
             self._tokens.forget(authorization)
             # A kept token may have been revoked early, which says nothing against our credentials.
-            if kept and may_repeat:
+            if may_repeat and not is_new:
                 return (yield from self._exchange(request, may_repeat=False))
         return reply
 

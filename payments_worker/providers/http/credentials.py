@@ -1,6 +1,6 @@
 """What goes in the Authorization header."""
 
-from time import monotonic
+from functools import partial
 from urllib.parse import quote_plus
 
 from ...settings import ConfigurationError
@@ -8,11 +8,14 @@ from ...settings.values import reveal
 from ...transport.messages import Operation, Request
 from ..payloads import FORM, basic_authorization
 from ..replies import Unanswered, read_json
+from ..tokens import Token, Tokens
 from .calls import RequestBuilder, encode_form
 from .mapping import HttpSettings, OAuth
 
 _LIFETIME_SECONDS_DEFAULT = 300
-_RENEWAL_PAUSE_SECONDS = 10
+_LIFETIME_SECONDS_MAX = 366 * 86400
+# The part of its lifetime for which a token is used.
+_RENEWED_AFTER = 0.8
 
 
 def fixed_authorization(settings: HttpSettings, builders: list[RequestBuilder]) -> str | None:
@@ -34,44 +37,27 @@ def fixed_authorization(settings: HttpSettings, builders: list[RequestBuilder]) 
     return f"Bearer {key}"
 
 
-class Tokens:
-    """OAuth 2.0 client credentials (RFC 6749, section 4.4). A process keeps one token at a time."""
+def oauth_tokens(oauth: OAuth, settings: HttpSettings) -> Tokens:
+    """OAuth 2.0 client credentials (RFC 6749, section 4.4)."""
+    secret = reveal(oauth.client_secret)[0]
+    headers = {"Content-Type": FORM, "Accept": "application/json"}
+    fields = {"grant_type": "client_credentials", "scope": oauth.scope}
+    if oauth.credentials_in == "header":
+        headers["Authorization"] = basic_authorization(quote_plus(oauth.client_id), quote_plus(secret))
+    else:
+        fields |= {"client_id": oauth.client_id, "client_secret": secret}
+    fetch = partial(_fetch, Request("POST", oauth.token_url, headers, encode_form(fields)))
+    fetch_seconds = (settings.connect_timeout + settings.read_timeout).total_seconds()
+    return Tokens(f"{oauth.token_url} {oauth.client_id} {oauth.scope}", secret, fetch, fetch_seconds)
 
-    def __init__(self, oauth: OAuth) -> None:
-        secret = reveal(oauth.client_secret)[0]
-        headers = {"Content-Type": FORM, "Accept": "application/json"}
-        fields = {"grant_type": "client_credentials", "scope": oauth.scope}
-        if oauth.credentials_in == "header":
-            headers["Authorization"] = basic_authorization(quote_plus(oauth.client_id), quote_plus(secret))
-        else:
-            fields |= {"client_id": oauth.client_id, "client_secret": secret}
-        self._request = Request("POST", oauth.token_url, headers, encode_form(fields))
-        self._authorization: str | None = None
-        self._renew_at = self._expires_at = 0.0
 
-    def kept(self) -> str | None:
-        """None tells the caller to fetch. Near expiry one caller is told so, and the rest carry on."""
-        now = monotonic()
-        if now < self._renew_at:
-            return self._authorization
-        self._renew_at = min(now + _RENEWAL_PAUSE_SECONDS, self._expires_at)
+def _fetch(request: Request) -> Operation[Token | None]:
+    reply = yield request
+    if reply.status in (400, 401, 403):
         return None
-
-    def forget(self, authorization: str) -> None:
-        if self._authorization == authorization:
-            self._authorization = None
-
-    def fetch(self) -> Operation[str | None]:
-        """None if the provider refuses the client's credentials."""
-        asked_at = monotonic()
-        reply = yield self._request
-        if reply.status in (400, 401, 403):
-            return None
-        grant = read_json(reply)
-        token = grant.get("access_token")
-        if reply.status != 200 or not token or not isinstance(token, str) or not token.isprintable():
-            raise Unanswered(f"HTTP {reply.status} without an access token")
-        lifetime = float(grant.get("expires_in") or _LIFETIME_SECONDS_DEFAULT)
-        self._renew_at, self._expires_at = asked_at + lifetime * 0.8, asked_at + lifetime * 0.95
-        self._authorization = f"Bearer {token}"
-        return self._authorization
+    grant = read_json(reply)
+    token = grant.get("access_token")
+    if reply.status != 200 or not token or not isinstance(token, str) or not token.isprintable():
+        raise Unanswered(f"HTTP {reply.status} without an access token")
+    lifetime = float(grant.get("expires_in") or _LIFETIME_SECONDS_DEFAULT)
+    return Token(f"Bearer {token}", max(1, min(lifetime, _LIFETIME_SECONDS_MAX)) * _RENEWED_AFTER)
