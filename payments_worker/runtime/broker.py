@@ -27,7 +27,9 @@ _REDIS_OPTIONS = {
     "health_check_interval": 2,
 }
 # Without confirms, a task that retries could be acknowledged though its new message never arrived.
-_AMQP_OPTIONS = {"confirm_publish": True}
+# Without timeouts, a silent connection would hold the wait for a confirm for good.
+_AMQP_OPTIONS = {"confirm_publish": True, "read_timeout": 5, "write_timeout": 5}
+_AMQP_HEARTBEAT_SECONDS = 10
 # RabbitMQ 4 counts waiting countdowns against a fixed prefetch limit. A provider can have one for each
 # coming second, and they must not keep out the messages that are due now. The limit has 16 bits.
 _AMQP_PREFETCH_PER_THREAD = 64
@@ -77,6 +79,7 @@ def create_app(settings: Settings, *, publish_only: bool = False) -> Celery:
         beat_scheduler="celery.beat:Scheduler",
     )
     if not is_redis:
+        app.conf.broker_heartbeat = _AMQP_HEARTBEAT_SECONDS
         app.conf.worker_prefetch_multiplier = _AMQP_PREFETCH_PER_THREAD
     return app
 

@@ -13,6 +13,7 @@ from ..domain.cases import NewCase
 from ..settings.source import SourceSettings
 from . import cases
 from .database import Database, cause_of, create_engine, to_json
+from .deadlines import Deadlines
 
 _ESCAPE = re.compile(rb"\\(.)")
 
@@ -29,7 +30,10 @@ def copy_rows(source: SourceSettings, file: IO[bytes]) -> None:
     milliseconds = max(int(source.timeout.total_seconds() * 1000), 1)
     engine = create_engine(source.url.get_secret_value(), poolclass=NullPool)
     try:
-        with closing(engine.raw_connection()) as connection:
+        with (
+            closing(engine.raw_connection()) as connection,
+            Deadlines(engine.raw_connection).watching(connection, source.timeout.total_seconds()),
+        ):
             cursor = connection.cursor()
             # The SELECT fixes the mode: after a first query, nothing can make the transaction writable.
             cursor.execute(

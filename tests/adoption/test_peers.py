@@ -18,6 +18,7 @@ from payments_worker.services.checking import reach
 from payments_worker.services.monitoring import watch
 from payments_worker.settings import Settings
 from tests.support import config
+from tests.support.proxy import Proxy
 from tests.support.servers import execute
 from tests.support.waiting import wait_for
 from tests.transport.test_tls import pem  # noqa: F401
@@ -125,6 +126,19 @@ def test_rabbitmq_carries_tasks_countdowns_ticks_and_flower_and_may_restart(syst
     wait_for(lambda: state("a") == state("b") == "SUCCESS", timeout=120)
 
     assert not redis.Redis.from_url(system.redis_url).keys("_kombu*")
+
+
+def test_work_resumes_after_a_proxy_before_rabbitmq_has_gone_silent(system, sandbox):
+    rabbit = RabbitMQ(system)
+    rabbit.start()
+    with Proxy(rabbit.port) as proxy:
+        system.environment["BROKER_URL"] = proxy.before(rabbit.url)
+        system.configure(providers={"van_a": config.provider(sandbox.url)}).start("api", "worker", "beat")
+        for name in ("before", "after"):
+            sandbox.seed(name, 4990, "EUR")
+            system.report(name)
+            system.wait_for_state(name, "SUCCESS", timeout=60)
+            proxy.silence()
 
 
 def test_rabbitmqs_certificate_is_verified(system, pem):  # noqa: F811
