@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from celery.app.utils import filter_hidden_settings
 from celery.worker.consumer import Consumer
 
 # Well past the broker's timeouts, which are all that may hold up the event loop.
@@ -11,6 +12,11 @@ _HUNG_AFTER_SECONDS = 30
 
 
 class ReconnectingConsumer(Consumer):
+    class Blueprint(Consumer.Blueprint):  # type: ignore[valid-type, misc]
+        def info(self, parent: Any) -> Any:
+            # Flower shows this, and Celery leaves the sentinels' password in it.
+            return filter_hidden_settings(super().info(parent))
+
     # On time.monotonic(), when the event loop last turned. None while there is no connection to the broker.
     _turned_at: float | None = None
 

@@ -10,6 +10,7 @@ from structlog.testing import capture_logs
 
 from payments_worker.domain.model import Queue
 from payments_worker.launcher.embedded import free_port, scratch_directory
+from payments_worker.runtime.broker import create_app
 from payments_worker.runtime.wakeups import Wakeup
 from payments_worker.services.checking import checks, reach
 from payments_worker.settings import Settings
@@ -61,6 +62,21 @@ def test_sentinels_lead_to_the_master(stack, directory):
 
     assert works(sentinel.url_of(master)) == (True, True)
     assert works(sentinel.url_of(master).replace("=main", "=other")) == (False, False)
+
+
+def test_a_worker_does_not_give_away_the_sentinels_password(stack, directory, system):
+    master = stack.enter_context(ConfiguredRedis(directory()))
+    sentinel = stack.enter_context(Sentinel(directory(), master))
+    system.environment["REDIS_URL"] = url = sentinel.url_of(master)
+    system.configure().start("worker")
+
+    with create_app(Settings(redis_url=url), publish_only=True) as app:
+        inspect = app.control.inspect(timeout=20, limit=1)
+        shown = f"{inspect.stats()} {inspect.conf()} {system.log('worker')}"
+
+    assert shown.count("sentinel_kwargs") == 2
+    assert sentinel.password not in shown
+    assert master.password not in shown
 
 
 def test_sentinels_and_their_master_may_speak_tls(stack, directory, pem):  # noqa: F811
