@@ -2,10 +2,7 @@
 
 from datetime import timedelta
 
-from payments_worker.domain.model import Queue
-from payments_worker.runtime.wakeups import Wakeup
 from payments_worker.services.backlog import source
-from payments_worker.services.inbound import evidence
 from payments_worker.services.settlement import pull
 from payments_worker.services.work import retention
 from payments_worker.services.work import sweep as sweeping
@@ -20,9 +17,8 @@ def sweep() -> dict[str, int]:
 
 
 @housekeeping
-def apply_inbox() -> int:
-    core.waker.woken(Wakeup(Queue.MAINTENANCE))
-    return evidence.apply_waiting(core)
+def apply_inbox() -> dict[str, int]:
+    return sweeping.follow_up(core)
 
 
 @housekeeping

@@ -15,7 +15,7 @@ from ..runtime.batcher import Batcher
 from ..services.forms import BATCH_MAX, EvidenceForm
 from ..services.inbound.callbacks import read_callback
 from ..services.inbound.checkout import gateway_evidence
-from ..services.writing.changes import Change
+from ..services.writing.changes import Result
 from .access import Gateway
 from .exchange import core_of, in_time, read_body, read_form, reply
 from .openapi import described, raw_content
@@ -82,7 +82,7 @@ async def evidence(request: Request, _: Gateway) -> Response:
     return reply(result, 202)
 
 
-async def _store(request: Request, evidence: list[Evidence]) -> list[Change]:
-    batcher: Batcher[Evidence, Change] = request.app.state.evidence
+async def _store(request: Request, evidence: list[Evidence]) -> list[Result]:
+    batcher: Batcher[Evidence, Result] = request.app.state.evidence
     stored = [asyncio.wrap_future(batcher.submit(each)) for each in evidence]
     return await in_time(asyncio.gather(*stored))

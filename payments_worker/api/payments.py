@@ -7,7 +7,6 @@ from fastapi import APIRouter, Header, Request, Response
 from msgspec import Struct
 
 from ..domain.commands import Cancel, OpenAttempt
-from ..domain.decision import Outcome
 from ..domain.model import PaymentState, State, Transaction
 from ..domain.payment_state import next_action
 from ..domain.policy import ProviderPolicy
@@ -15,7 +14,7 @@ from ..services import views
 from ..services.forms import AttemptForm, Reference, Text
 from ..services.inbound import checkout
 from ..services.views import PaymentView, TransactionDetail
-from ..services.writing.changes import Change
+from ..services.writing.changes import Result
 from .access import AnyRole, Gateway, GatewayOrOperator
 from .exchange import call, core_of, in_time, read_form, reply
 from .openapi import described
@@ -64,7 +63,7 @@ async def open_attempt(
     decision, attempt = change.decision, change.transaction
     if decision is None:
         raise Problem(500, change.detail or "")
-    if attempt is None or change.outcome is Outcome.CONFLICT:
+    if attempt is None:
         payment = decision.payment
         raise Problem(409, change.detail or "", state=payment.state, next_action=next_action(payment))
     timeouts = Timeouts.of(decision.policy.of(attempt), attempt)
@@ -98,6 +97,6 @@ async def transaction(request: Request, transaction_id: Reference, _: AnyRole) -
     return reply(found)
 
 
-async def _ask(request: Request, command: OpenAttempt | Cancel) -> Change:
-    change: Change = await in_time(asyncio.wrap_future(request.app.state.checkout.submit(command)))
+async def _ask(request: Request, command: OpenAttempt | Cancel) -> Result:
+    change: Result = await in_time(asyncio.wrap_future(request.app.state.checkout.submit(command)))
     return change

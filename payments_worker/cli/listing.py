@@ -13,7 +13,7 @@ import msgspec
 
 from ..domain.model import Transaction
 from ..domain.money import format_money, to_major
-from ..domain.schedule import next_action_at
+from ..domain.work import next_action_at
 from ..files import export
 from ..services.operating.filters import read_filter
 from ..services.views import TransactionView, transaction_view

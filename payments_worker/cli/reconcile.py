@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from ..domain.settlement.judging import Finding
+    from ..domain.settlement.findings import Finding
     from ..store.settlement.runs import Run
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -108,7 +108,7 @@ def _progress_bar(*, hidden: bool) -> Iterator[Callable[[str, int, int], None]]:
 def _read(spool: IO[bytes]) -> Iterator["Finding"]:
     import msgspec
 
-    from ..domain.settlement.judging import Finding
+    from ..domain.settlement.findings import Finding
 
     spool.seek(0)
     return map(msgspec.json.Decoder(Finding).decode, spool)

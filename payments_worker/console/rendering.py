@@ -5,7 +5,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..domain.money import format_money
 from ..domain.monitoring.alerts import CASE_RULES
-from ..domain.schedule import next_action_at
+from ..domain.work import next_action_at
 from . import formats
 from .links import link
 

@@ -3,7 +3,7 @@
 from fastapi import Response
 
 from ..api.problems import Problem
-from ..domain.settlement.judging import ExceptionKind
+from ..domain.settlement.findings import ExceptionKind
 from ..store.settlement import runs
 from .filters import ROWS, RowId, RowPosition
 from .visit import Visit, page

@@ -11,16 +11,21 @@ class CaseReason(StrEnum):
     CURRENCY_MISMATCH = "currency_mismatch"
     LATE_SUCCESS = "late_success"
     FAILED_AFTER_SUCCESS = "failed_after_success"
+    CONTESTED = "contested"
+    RETURNED = "returned"
+    MOVEMENT_UNDONE = "movement_undone"
     OPERATOR_OVERRULED = "operator_overruled"
     RECHECK_UNANSWERED = "recheck_unanswered"
     REVERSAL_WITHHELD = "reversal_withheld"
     EVENT_UNDELIVERABLE = "event_undeliverable"
-    DUPLICATE = "duplicate"
     SETTLED_BUT_REVERSED = "settled_but_reversed"
     MISSING = "missing"
     SOURCE_ROW_REFUSED = "source_row_refused"
     SOURCE_UNREADABLE = "source_unreadable"
 
+    SECRET_KEY_MISSING = "secret_key_missing"
+    UNREADABLE = "unreadable"
+    DUPLICATE = "duplicate"
     PAID_TWICE = "paid_twice"
     REVERSAL_IMPOSSIBLE = "reversal_impossible"
     REVERSAL_REFUSED = "reversal_refused"
@@ -31,6 +36,7 @@ class CaseReason(StrEnum):
 
 EMERGENCIES = frozenset(
     {
+        CaseReason.DUPLICATE,
         CaseReason.PAID_TWICE,
         CaseReason.REVERSAL_IMPOSSIBLE,
         CaseReason.REVERSAL_REFUSED,
@@ -38,6 +44,15 @@ EMERGENCIES = frozenset(
         CaseReason.SEND_UNRECORDED,
         CaseReason.COMPENSATION_FAILED,
     }
+)
+
+
+# What an operator's resolution answers. The rest are not about the outcome, and may have come unseen.
+ABOUT_THE_OUTCOME = tuple(
+    reason
+    for reason in CaseReason
+    if reason
+    not in (CaseReason.EVENT_UNDELIVERABLE, CaseReason.SOURCE_ROW_REFUSED, CaseReason.SOURCE_UNREADABLE)
 )
 
 
@@ -51,7 +66,6 @@ class NewCase(Struct, kw_only=True):
 
 class CaseClosing(Struct, kw_only=True):
     transaction_id: str
-    # None closes every open case of the transaction.
-    reason: CaseReason | None
+    reason: CaseReason
     resolution: str
     actor: str | None = None

@@ -3,7 +3,8 @@
 from . import attempts
 from .cases import CaseReason
 from .decision import Action, Decision
-from .model import DeclineClass, Kind, Origin, ReversalReason, Source, State, Transaction
+from .machines import InquiryPhase, ReversalReason
+from .model import DeclineClass, Kind, Origin, Source, State, Transaction
 from .policy import Mode
 
 
@@ -17,7 +18,7 @@ def after_failure(decision: Decision, failed: Transaction) -> None:
         return
     policy = decision.policy.of(failed)
     provider = _choose_provider(decision, failed)
-    if provider is None or decision.now >= decision.payment.transactions[0].sent_at + policy.resend_within:
+    if provider is None or decision.now >= decision.payment.attempts[0].sent_at + policy.resend_within:
         return
     request = attempts.follow_up(failed, Origin.COMPENSATION)
     if reason := attempts.refusal(decision, request):
@@ -32,15 +33,20 @@ def after_failure(decision: Decision, failed: Transaction) -> None:
 
 def is_safely_closed(decision: Decision, failed: Transaction) -> bool:
     """Whether we may pay again by ourselves on the strength of this failure."""
-    gave_up = failed.state is State.REVERSED and failed.progress.reversal is ReversalReason.GIVE_UP
-    if not (failed.decline_class is DeclineClass.SOFT or (gave_up and failed.progress.reversals_sent)):
+    reversing = failed.reversing
+    gave_up = failed.state is State.REVERSED and reversing and reversing.reason is ReversalReason.GIVE_UP
+    if not (failed.decline_class is DeclineClass.SOFT or (gave_up and reversing and reversing.sent)):
         return False
-    # Reconciliation only updates records.
-    if failed.decided_by is Source.SETTLEMENT:
+    # Rule 14. And reconciliation only updates records.
+    if failed.is_operation or failed.decided_by is Source.SETTLEMENT:
+        return False
+    is_guess = failed.has_no_record or failed.decided_by is Source.OPERATOR
+    if failed.inquiring.phase is InquiryPhase.RECHECKING and not is_guess:
+        # The provider itself says that it may yet succeed.
         return False
     return not any(
-        each.progress.contested or (each.decided_by is Source.OPERATOR and each.kind is not Kind.CHARGE)
-        for each in decision.payment.transactions
+        each.contested or (each.decided_by is Source.OPERATOR and each.kind is not Kind.CHARGE)
+        for each in decision.payment.attempts
     )
 
 
@@ -58,4 +64,4 @@ def _choose_provider(decision: Decision, failed: Transaction) -> str | None:
 
 
 def _is_paid(decision: Decision) -> bool:
-    return any(each.stands for each in decision.payment.transactions)
+    return any(each.stands for each in decision.payment.attempts)

@@ -1,64 +1,121 @@
-"""The one entry point: (payment, command, policy, now) gives a decision, with no I/O."""
+"""The one entry point: (payment, commands, policy, now) gives a decision, with no I/O."""
 
-from . import attempts, renewals, reports, reversals, schedule, sends
-from .commands import Begin, Cancel, Command, OpenAttempt, Redrive, Report
-from .decision import Action, Context, Decision, Outcome
-from .events import is_only_its_transaction, payment_event, transaction_event
+from collections.abc import Sequence
+
+from . import (
+    attempts,
+    inquiries,
+    lookups,
+    not_found,
+    outcomes,
+    renewals,
+    reports,
+    requests,
+    resolutions,
+    reversals,
+    sends,
+    work,
+)
+from .cases import CaseReason
+from .commands import (
+    AskControl,
+    Begin,
+    Cancel,
+    Command,
+    HoldBack,
+    OpenAttempt,
+    Redrive,
+    Release,
+    Report,
+    Resolve,
+    Settle,
+    Unsettle,
+)
+from .decision import Action, Context, Decision, Outcome, Reply
+from .events import TransactionData, is_only_its_transaction, payment_event
 from .evidence import Evidence
+from .learning import apply_evidence
+from .machines import Hold
 from .model import Origin, Payment, Source, Transaction
 from .payment_state import derive_state
 from .policy import Method, Mode
-from .transitions import apply_evidence
+from .settlement import settling
 
-# These hold after every command. Each acts if its time has come, or else says when that will be.
+# These hold after every decision. Each acts if its time has come, or else says when that will be.
 _STANDING_RULES = (
+    lookups.keep_current,
     sends.keep_safe,
     reversals.give_up,
     reversals.track,
-    schedule.focus,
+    outcomes.tell_doubt,
+    inquiries.watch,
     sends.watch_unrecorded,
     renewals.renew,
-    sends.erase_requests,
+    requests.erase,
 )
 
 
-def decide(payment: Payment, command: Command, context: Context) -> Decision:
+def decide(payment: Payment, commands: Sequence[Command], context: Context) -> Decision:
+    """The commands are taken in order, as of one instant. Each gets one of `Decision.replies`."""
     decision = Decision(payment, context)
-    if isinstance(command, Evidence):
-        _learn(decision, command)
-    elif isinstance(command, Report):
-        reports.accept_report(decision, command)
-    elif isinstance(command, OpenAttempt):
-        attempts.open_for_checkout(decision, command)
-    elif isinstance(command, Cancel):
-        _cancel(decision, command)
-    elif transaction := _subject(decision, command.transaction_id):
-        if isinstance(command, Redrive):
-            _redrive(decision, transaction, command)
-        elif isinstance(command, Begin):
-            _begin(decision, transaction)
+    for command in commands:
+        decision.replies.append(Reply())
+        if isinstance(command, Evidence):
+            _learn(decision, command)
+        elif isinstance(command, Report):
+            reports.accept_report(decision, command)
+        elif isinstance(command, OpenAttempt):
+            attempts.open_for_checkout(decision, command)
+        elif isinstance(command, Cancel):
+            _cancel(decision, command)
+        elif transaction := _subject(decision, command.transaction_id):
+            _act_on(decision, transaction, command)
     _uphold_rules(decision)
-    _tell(decision, quietly=isinstance(command, Report) and command.origin is Origin.IMPORT)
+    _write_payment_state(decision, commands)
     return decision
 
 
-def methods_needed(payment: Payment, command: Command) -> list[Method]:
+def methods_needed(payment: Payment, commands: Sequence[Command]) -> list[Method]:
     """The methods whose record `decide` must be given, because it may open an attempt on them."""
     methods = [
         (each.merchant_id or "", each.method_fingerprint)
         for each in payment.transactions
         if each.method_fingerprint and (each.sealed_alternates or each.renewal)
     ]
-    if isinstance(command, OpenAttempt) and command.method_fingerprint:
-        methods.append((command.merchant_id or "", command.method_fingerprint))
+    for command in commands:
+        if isinstance(command, OpenAttempt) and command.method_fingerprint:
+            methods.append((command.merchant_id or "", command.method_fingerprint))
     return methods
 
 
+def _act_on(decision: Decision, transaction: Transaction, command: Command) -> None:
+    """A `Review` has nothing of its own to do."""
+    match command:
+        case Begin():
+            _begin(decision, transaction)
+        case Redrive():
+            _redrive(decision, transaction, command)
+        case Resolve():
+            resolutions.resolve(decision, transaction, command)
+        case Settle():
+            settling.settle(decision, transaction, command)
+        case Unsettle():
+            settling.unsettle(decision, transaction, command)
+        case AskControl():
+            inquiries.ask_as_control(decision, transaction)
+        case HoldBack() if command.hold is Hold.BRAKE:
+            reversals.brake(decision, transaction)
+        case HoldBack():
+            lookups.hold_back(decision, transaction, command.hold)
+        case Release():
+            _release(decision, transaction, command)
+
+
 def _subject(decision: Decision, transaction_id: str) -> Transaction | None:
-    decision.transaction = decision.payment.find(transaction_id)
-    if decision.transaction is None:
-        decision.reply(Outcome.UNKNOWN, f"there is no transaction {transaction_id}")
-    return decision.transaction
+    transaction = decision.reply.transaction = decision.payment.find(transaction_id)
+    if transaction is None:
+        decision.answer(Outcome.UNKNOWN, f"there is no transaction {transaction_id}")
+    return transaction
 
 
 def _learn(decision: Decision, evidence: Evidence) -> None:
@@ -67,21 +124,25 @@ def _learn(decision: Decision, evidence: Evidence) -> None:
     transaction = _subject(decision, evidence.transaction_id)
     if transaction is None:
         return
-    if evidence.provider in (None, transaction.provider):
-        apply_evidence(decision, transaction, evidence)
+    # The answer to a call of ours is recorded in any case, as it ends that call.
+    kind = evidence.kind or (None if evidence.began_at else evidence.answer.kind)
+    if evidence.provider not in (None, transaction.provider):
+        decision.answer(Outcome.CONFLICT, f"{transaction.id} is a transaction of another provider")
+    elif kind not in (None, transaction.kind):
+        decision.answer(Outcome.CONFLICT, f"{transaction.id} is a {transaction.kind}, not a {kind}")
     else:
-        decision.reply(Outcome.CONFLICT, f"{transaction.id} is a transaction of another provider")
+        apply_evidence(decision, transaction, evidence)
 
 
 def _cancel(decision: Decision, cancel: Cancel) -> None:
     payment = decision.payment
     if payment.cancelled_at:
-        decision.reply(Outcome.REPEATED)
+        decision.answer(Outcome.REPEATED)
         return
     payment.cancelled_at = decision.now
     source = Source.OPERATOR if cancel.actor else Source.GATEWAY
     decision.note(None, Action.CANCELLED, cancel.reason, source, cancel.actor)
-    for transaction in payment.transactions:
+    for transaction in payment.attempts:
         if transaction.stands:
             reversals.judge_success(decision, transaction, late=False)
 
@@ -89,29 +150,38 @@ def _cancel(decision: Decision, cancel: Cancel) -> None:
 def _redrive(decision: Decision, transaction: Transaction, redrive: Redrive) -> None:
     """Rule 12. An inquiry that is already due, or under way, is the one asked for."""
     decision.note(transaction, Action.REDRIVEN, redrive.reason, Source.OPERATOR, redrive.actor)
+    decision.close_case(transaction, CaseReason.UNREADABLE, "It can be read again.", redrive.actor)
     reversals.start_afresh(decision, transaction)
     if not decision.policy.of(transaction).has_inquiry:
-        decision.reply(
-            Outcome.NOTED, f"{transaction.provider} has no inquiry; a callback or settlement must tell"
-        )
-    elif schedule.inquiry_is_due(transaction.progress, decision.now):
-        decision.reply(Outcome.REPEATED, "an inquiry is already due")
+        detail = f"{transaction.provider} has no inquiry; a callback or settlement must tell"
+        decision.answer(Outcome.NOTED, detail)
+    elif work.inquiry_is_due(transaction, decision.now):
+        decision.answer(Outcome.REPEATED, "an inquiry is already due")
     else:
-        schedule.ask_again(decision, transaction, decision.now)
+        inquiries.ask_again(decision, transaction, decision.now)
+
+
+def _release(decision: Decision, transaction: Transaction, release: Release) -> None:
+    lookups.keep_current(decision, transaction)
+    held = work.held_by(transaction)
+    if held is None or held.hold is not release.hold:
+        decision.answer(Outcome.REPEATED, "it is no longer held")
+    elif held.hold in (Hold.PERMIT, Hold.BRAKE):
+        reversals.permit(decision, transaction, release)
+    else:
+        not_found.release(decision, transaction, release)
 
 
 def _begin(decision: Decision, transaction: Transaction) -> None:
     # Time has passed since the call was planned, so the rules get the last word first.
     _uphold_rules(decision)
-    progress, now = transaction.progress, decision.now
-    if decision.policy.of(transaction).mode is not Mode.ACTIVE or (
-        progress.busy_until and now < progress.busy_until
-    ):
+    intent, reversing, now = transaction.intent, transaction.reversing, decision.now
+    if decision.policy.of(transaction).mode is not Mode.ACTIVE or (intent and now < intent.until):
         return
-    if schedule.is_due(progress.send_at, now):
+    if work.is_due(transaction.sending.due_at, now):
         sends.begin(decision, transaction)
-    elif schedule.is_due(progress.reverse_at, now):
-        reversals.begin(decision, transaction)
+    elif reversing and work.is_due(reversing.due_at, now):
+        reversals.begin(decision, transaction, reversing)
 
 
 def _uphold_rules(decision: Decision) -> None:
@@ -122,14 +192,17 @@ def _uphold_rules(decision: Decision) -> None:
             at = rule(decision, transaction)
             if at and (review_at is None or at < review_at):
                 review_at = at
-        transaction.progress.review_at = review_at
+        transaction.review_at = review_at
 
 
-def _tell(decision: Decision, *, quietly: bool) -> None:
-    """Rule 11. Events come last, so that each carries the payment's state as the decision left it."""
-    payment, now = decision.payment, decision.now
+def _write_payment_state(decision: Decision, commands: Sequence[Command]) -> None:
+    """Rule 11. Each event carries the payment's state as the decision left it."""
+    payment = decision.payment
     previous_state, payment.state = payment.state, derive_state(payment, decision.policy.attempt_budget)
-    for event_type, transaction, state in decision.announcements:
-        decision.events.append(transaction_event(payment, event_type, transaction, state, now))
-    if payment.state is not previous_state and not is_only_its_transaction(payment) and not quietly:
-        decision.events.append(payment_event(payment, now))
+    for event in decision.events:
+        if isinstance(event.data, TransactionData):
+            event.data.payment_state = payment.state
+    if payment.state is previous_state or is_only_its_transaction(payment):
+        return
+    if not all(isinstance(each, Report) and each.origin is Origin.IMPORT for each in commands):
+        decision.events.append(payment_event(payment, decision.now))

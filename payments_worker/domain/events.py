@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from .model import DeclineClass, Kind, Payment, PaymentState, ReversalReason, Source, State, Transaction
+from .machines import ReversalReason
+from .model import DeclineClass, Kind, Payment, PaymentState, Source, State, Transaction
 from .payment_state import next_action
 
 
@@ -17,6 +18,12 @@ class EventType(StrEnum):
     REVERSING = "transaction.reversing"
     REVERSED = "transaction.reversed"
     FOCUSED = "transaction.focused"
+    PENDING = "transaction.pending"
+    CAPTURED = "transaction.captured"
+    PARTLY_RETURNED = "transaction.partly_returned"
+    CONTESTED = "transaction.contested"
+    # It is no longer contested.
+    CONFIRMED = "transaction.confirmed"
 
 
 class TransactionData(Struct, omit_defaults=True, gc=False):
@@ -28,6 +35,8 @@ class TransactionData(Struct, omit_defaults=True, gc=False):
     kind: Kind
     amount_minor: int
     currency: str
+    paid_minor: int
+    returned_minor: int
     code: str | None = None
     decline_class: DeclineClass | None = None
     provider_reference: str | None = None
@@ -35,6 +44,7 @@ class TransactionData(Struct, omit_defaults=True, gc=False):
     source: Source | None = None
     reversal_reason: ReversalReason | None = None
     previous_transaction_id: str | None = None
+    original_transaction_id: str | None = None
     merchant_id: str | None = None
     order_id: str | None = None
     metadata: dict[str, Any] | None = None
@@ -57,24 +67,27 @@ class Event(Struct, gc=False):
 
 
 def transaction_event(
-    payment: Payment, event_type: EventType, transaction: Transaction, state: State, now: datetime
+    payment: Payment, event_type: EventType, transaction: Transaction, now: datetime
 ) -> Event:
     data = TransactionData(
         transaction.id,
         payment.id,
-        state,
+        transaction.state,
         payment.state,
         transaction.provider,
         transaction.kind,
         transaction.amount_minor,
         transaction.currency,
+        transaction.paid_minor,
+        transaction.returned_minor,
         transaction.code,
         transaction.decline_class,
         transaction.provider_reference,
         transaction.captured,
         transaction.decided_by,
-        transaction.progress.reversal,
+        transaction.reversal_reason,
         transaction.previous_transaction_id,
+        transaction.original_transaction_id,
         transaction.merchant_id,
         transaction.order_id,
         transaction.metadata,
@@ -84,8 +97,8 @@ def transaction_event(
 
 def payment_event(payment: Payment, now: datetime) -> Event:
     data = PaymentData(None, payment.id, payment.state, next_action(payment))
-    if payment.transactions:
-        subject = next((each for each in payment.transactions if each.stands), payment.transactions[-1])
+    if attempts := payment.attempts:
+        subject = next((each for each in attempts if each.stands), attempts[-1])
         data.transaction_id, data.metadata = subject.id, subject.metadata
     return _next_event(payment, f"payment.{payment.state}", data, now)
 

@@ -45,7 +45,7 @@ class Answer(Struct, omit_defaults=True, gc=False):
     # The provider's own code, and for FAILED its class (soft if absent).
     code: str | None = None
     decline_class: DeclineClass | None = None
-    # For SUCCESS: False if the money is only held, None if the provider does not say.
+    # False if the money is, or for REVERSED was, only held. None if the provider does not say.
     captured: bool | None = None
     # For PROCESSING: the provider has it, but will do nothing until our request arrives.
     awaits_send: bool = False
@@ -82,6 +82,18 @@ class Answer(Struct, omit_defaults=True, gc=False):
     others: "tuple[Answer, ...]" = ()
 
 
+class Attempt(Struct, omit_defaults=True, gc=False):
+    """What the gateway asked for, in an attempt that it made without us."""
+
+    amount_minor: int | None = None
+    currency: str | None = None
+    merchant_id: str | None = None
+    order_id: str | None = None
+    method_fingerprint: str | None = None
+    lookup: dict[str, str] | None = None
+    sent_at: datetime | None = None
+
+
 class Evidence(Struct, omit_defaults=True, gc=False):
     transaction_id: str
     source: Source
@@ -90,12 +102,15 @@ class Evidence(Struct, omit_defaults=True, gc=False):
     provider: str | None = None
     # Lets the gateway tell us of an attempt that we have not heard of.
     payment_id: str | None = None
-    # Of a call that we made.
+    # Of a call that we made: when it began, and the transaction's version then.
     began_at: datetime | None = None
     duration_ms: int | None = None
-    actor: str | None = None
-    # Of an attempt whose payment has no other to tell it from.
-    kind: Kind = Kind.CHARGE
+    version: int | None = None
+    # The inquiry failed for a reason that is not the transaction's, so it is made again after this long.
+    again_in_seconds: float | None = None
+    # As for `provider`.
+    kind: Kind | None = None
+    attempt: Attempt | None = None
 
 
 def no_answer(reason: str) -> Answer:

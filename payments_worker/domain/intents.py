@@ -1,9 +1,10 @@
 """Rule 7: a call that moves money is committed before it is made."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from .decision import Action, Decision
 from .evidence import Evidence
+from .machines import Intent
 from .model import Source, Transaction
 from .policy import timeout_factor
 
@@ -12,18 +13,18 @@ from .policy import timeout_factor
 WRITE_MARGIN = timedelta(seconds=3)
 
 
-def commit_intent(decision: Decision, transaction: Transaction, call: Source) -> None:
+def commit_intent(decision: Decision, transaction: Transaction, call: Source) -> datetime:
+    """Gives the time at which another worker may take over."""
     deadline = decision.policy.of(transaction).call_deadline * timeout_factor(transaction)
-    transaction.progress.busy_since = decision.now
-    transaction.progress.busy_until = decision.now + deadline + WRITE_MARGIN
+    transaction.intent = Intent(decision.now, decision.now + deadline + WRITE_MARGIN)
     decision.note(transaction, Action.INTENT, source=call)
-    decision.call = call
+    decision.reply.call = call
+    return transaction.intent.until
 
 
 def end_intent(transaction: Transaction, evidence: Evidence) -> bool:
     """False for the late answer of a call that another worker has taken over from."""
-    progress = transaction.progress
-    if evidence.began_at != progress.busy_since:
+    if transaction.intent is None or evidence.began_at != transaction.intent.since:
         return False
-    progress.busy_since = progress.busy_until = None
+    transaction.intent = None
     return True

@@ -17,7 +17,7 @@ _NEXT_ACTIONS = {
 def derive_state(payment: Payment, attempt_budget: int) -> PaymentState:
     """A success wins over everything, and an unknown blocks everything, before any decline is read."""
     states = []
-    for transaction in payment.transactions:
+    for transaction in payment.attempts:
         if transaction.stands:
             return PaymentState.AUTHORISED
         states.append(transaction.state)
@@ -32,37 +32,39 @@ def derive_state(payment: Payment, attempt_budget: int) -> PaymentState:
 
 
 def _after_failure(payment: Payment, attempt_budget: int) -> PaymentState:
-    last = payment.transactions[-1]
+    last = payment.attempts[-1]
     on_method = attempts_on(payment, last.method_fingerprint)
-    if any(was_paid_and_returned(each) for each in payment.transactions):
+    if last.is_operation or last.taken_back or any(map(was_paid_and_given_back, payment.attempts)):
         return PaymentState.FAILED
     if any(each.decline_class is DeclineClass.HARD for each in on_method):
         return PaymentState.NEEDS_NEW_METHOD
     if last.decline_class is DeclineClass.CUSTOMER_ACTION:
         return PaymentState.AWAITING_CUSTOMER
-    if last.state is State.REVERSED and last.progress.reversal is None:
+    if last.state is State.REVERSED and last.reversing is None:
         return PaymentState.FAILED
-    may_try_again = last.progress.renew_at if last.renewal else len(on_method) < attempt_budget
+    may_try_again = last.renew_at if last.renewal else len(on_method) < attempt_budget
     return PaymentState.OPEN if may_try_again else PaymentState.FAILED
 
 
-def was_paid_and_returned(transaction: Transaction) -> bool:
-    return transaction.state is State.REVERSED and transaction.progress.announced_success
+def was_paid_and_given_back(transaction: Transaction) -> bool:
+    """Then nothing is owed. Money that a bank took back still is."""
+    return transaction.state is State.REVERSED and transaction.told.succeeded and not transaction.taken_back
 
 
 def attempts_on(payment: Payment, fingerprint: str | None) -> list[Transaction]:
     """A report may name no method. Its transaction then counts against the first method named."""
-    named = [each.method_fingerprint for each in payment.transactions if each.method_fingerprint]
-    first = named[0] if named else None
-    return [
-        each for each in payment.transactions if (each.method_fingerprint or first) == (fingerprint or first)
-    ]
+    attempts = payment.attempts
+    first = next((each.method_fingerprint for each in attempts if each.method_fingerprint), None)
+    return [each for each in attempts if (each.method_fingerprint or first) == (fingerprint or first)]
 
 
 def next_action(payment: Payment) -> str:
     """What the gateway should do."""
-    if any(each.progress.renew_at for each in payment.transactions):
+    attempts = payment.attempts
+    if any(each.renew_at for each in attempts):
         return "wait"
-    if payment.state is PaymentState.FAILED and any(map(was_paid_and_returned, payment.transactions)):
+    if payment.state is PaymentState.FAILED and any(
+        each.is_operation or was_paid_and_given_back(each) for each in attempts
+    ):
         return "none"
     return _NEXT_ACTIONS[payment.state]

@@ -1,7 +1,7 @@
 """What the rules need to know about providers and the world, as plain values."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, time, timedelta
 from enum import StrEnum
@@ -10,6 +10,9 @@ from zoneinfo import ZoneInfo
 from .model import Origin, Queue, Transaction
 from .monitoring.breaker import Breaker
 from .timeouts import Growth
+
+# How often work that waits for a mode or a key to change looks again.
+POLL = timedelta(seconds=30)
 
 
 class Mode(StrEnum):
@@ -32,6 +35,7 @@ class ProviderPolicy:
     not_found_after: timedelta
     not_found_is_final: bool
     lookup_horizon: timedelta
+    pending_within: timedelta
     idempotency_window: timedelta | None
     keys_expire_at_midnight_in: ZoneInfo | None
     resend_after: timedelta
@@ -44,6 +48,11 @@ class ProviderPolicy:
     has_reversal: bool
     legal_reference: re.Pattern[str]
     legal_key: re.Pattern[str]
+    # The keys of `lookup` that name no one attempt, and those of them that choose an account.
+    shared_lookup_keys: tuple[str, ...]
+    account_lookup_keys: tuple[str, ...]
+    # What its calls lack to tell a new attempt of ours from the one before, if anything.
+    new_attempts_lack: str | None
     # The provider's part of new attempts, relative to the others, is its weight times its health.
     weight: float
     # From 0, when it should get no traffic, to 1.
@@ -54,6 +63,12 @@ class ProviderPolicy:
 
     def read_timeout_of(self, transaction: Transaction) -> timedelta:
         return self.read_timeout + self.growth.of(transaction) if self.growth else self.read_timeout
+
+    def account_of(self, transaction: Transaction) -> str:
+        """Tells apart the provider's accounts, each of which has its own look-up."""
+        if not self.account_lookup_keys or not transaction.lookup:
+            return ""
+        return "/".join(transaction.lookup.get(key, "") for key in self.account_lookup_keys).strip("/")
 
     def is_forgotten(self, transaction: Transaction, at: datetime) -> bool:
         """By then, the provider's "not found" says nothing about it."""
@@ -76,6 +91,8 @@ class Policy:
     retired: ProviderPolicy
     attempt_budget: int
     renewal_delays: tuple[timedelta, ...]
+    # By how many seconds a merchant's renewals are put off.
+    merchant_delay_seconds: Callable[[str], int]
     method_limit_per_day: int
     method_limit_per_30_days: int
 

@@ -37,7 +37,7 @@ class TransactionFacts(Struct, gc=False):
 
 
 def facts_of(transaction: Transaction) -> TransactionFacts:
-    progress = transaction.progress
+    reversing = transaction.reversing
     return TransactionFacts(
         transaction.id,
         transaction.payment_id,
@@ -56,9 +56,9 @@ def facts_of(transaction: Transaction) -> TransactionFacts:
         transaction.lookup,
         transaction.metadata,
         transaction.renewal,
-        transaction.provider_reference,
-        progress.send_ended_at,
-        progress.sends_without_end > 0,
-        progress.reversal is not None,
-        progress.reversals_sent,
+        reversing.execution if reversing and reversing.is_partial else transaction.provider_reference,
+        transaction.sending.ended_at,
+        transaction.sending.without_end > 0,
+        reversing is not None and not reversing.is_partial,
+        reversing.sent if reversing else 0,
     )

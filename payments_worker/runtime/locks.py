@@ -42,10 +42,10 @@ end
 
 
 @dataclass(frozen=True, slots=True)
-class Hold:
+class Acquisition:
     owner: str
     # The ids asked for whose lock someone else has.
-    taken: frozenset[str]
+    refused: frozenset[str]
 
 
 class Locks:
@@ -55,21 +55,21 @@ class Locks:
             link.client.register_script, (_ACQUIRE, _PEEK, _RELEASE)
         )
 
-    def acquire(self, transaction_ids: Collection[str], seconds: float) -> Hold:
+    def acquire(self, transaction_ids: Collection[str], seconds: float) -> Acquisition:
         """Never waits. Raises RedisUnavailable."""
         owner = token_urlsafe(12)
         with self._link.use():
             taken = self._acquire(args=(msgspec.json.encode(transaction_ids), owner, math.ceil(seconds)))
-        return Hold(owner, frozenset(each.decode() for each in taken))
+        return Acquisition(owner, frozenset(each.decode() for each in taken))
 
-    def taken(self, transaction_ids: Collection[str]) -> frozenset[str]:
+    def held_by_others(self, transaction_ids: Collection[str]) -> frozenset[str]:
         with suppress(RedisUnavailable), self._link.use():
             return frozenset(
                 each.decode() for each in self._peek(args=(msgspec.json.encode(transaction_ids),))
             )
         return frozenset()
 
-    def release(self, transaction_ids: Collection[str], hold: Hold) -> None:
+    def release(self, transaction_ids: Collection[str], acquisition: Acquisition) -> None:
         """Only our own are released. If Redis is away, they expire."""
         with suppress(RedisUnavailable), self._link.use():
-            self._release(args=(msgspec.json.encode(transaction_ids), hold.owner))
+            self._release(args=(msgspec.json.encode(transaction_ids), acquisition.owner))

@@ -26,7 +26,9 @@ ID_LENGTH_MAX = 200
 NESTING_MAX = 32
 OBJECT_BYTES_MAX = 64 * 1024
 BATCH_MAX = 1000
+DIGITS_MAX = 100
 
+_NUMBER_LIMIT = 10**DIGITS_MAX
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 _LATEST = datetime(3000, 1, 1, tzinfo=UTC)
@@ -77,7 +79,11 @@ def _json_object(value: dict[str, Any]) -> dict[str, Any]:
     """Checked as text where possible: a full batch can hold millions of values."""
     level: list[Any] = [value]
     for _ in range(NESTING_MAX):
-        inside = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        inside = list(
+            chain.from_iterable(each.values() if isinstance(each, dict) else each for each in level)
+        )
+        if any(type(each) is int and not -_NUMBER_LIMIT < each < _NUMBER_LIMIT for each in inside):
+            raise ValueError(f"holds a number of more than {DIGITS_MAX} digits; send it as text")
         if not (level := [each for each in inside if isinstance(each, (dict, list))]):
             break
     else:
@@ -158,6 +164,7 @@ class ReportForm(TransactionForm):
     segment: Literal["pg_van", "van_bank"] | None = None
     provider_reference: Text | None = None
     method_fingerprint: Text | None = None
+    expected_by: Instant | None = None
 
 
 class AttemptForm(TransactionForm):
@@ -171,13 +178,18 @@ class EvidenceForm(Form):
 
     transaction_id: Reference
     provider: Text
-    status: Literal["SUCCESS", "FAILED", "PROCESSING", "REVERSED", "NOT_FOUND"]
+    status: Literal["SUCCESS", "FAILED", "PROCESSING", "REVERSED", "RETURNED", "NOT_FOUND"]
     payment_id: Reference | None = None
-    kind: Kind = Kind.CHARGE
+    kind: Kind | None = None
+    merchant_id: Text | None = None
+    order_id: Text | None = None
     amount_minor: Amount | None = None
+    paid_minor: Amount | None = None
+    returned_minor: Amount | None = None
     currency: Currency | None = None
     provider_reference: Text | None = None
     code: Text | None = None
     advice_code: Text | None = None
     decline_class: DeclineClass | None = None
     captured: Annotated[bool, Field(strict=True)] | None = None
+    disputed: Annotated[bool, Field(strict=True)] | None = None

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from ..client.spread import merchant_delay_seconds
 from ..domain.monitoring.breaker import Breaker
 from ..domain.policy import Mode, Policy, ProviderPolicy
 from ..domain.timeouts import Chain, Growth, Peak, adapt, peak_factor
@@ -28,6 +29,7 @@ class Policies:
             retired=_provider_policy(Adapter(retired)),
             attempt_budget=settings.attempts.budget,
             renewal_delays=settings.renewals.delays,
+            merchant_delay_seconds=merchant_delay_seconds,
             method_limit_per_day=settings.renewals.method_limit_per_day,
             method_limit_per_30_days=settings.renewals.method_limit_per_30_days,
         )
@@ -64,6 +66,14 @@ class Policies:
             growth=growth,
             call_deadline=longest * adapter.requests_per_operation,
         )
+
+
+def new_attempts_lack(adapter: Adapter) -> str | None:
+    """Rule 19: what its calls need about an attempt of ours, and could take only from the one before."""
+    shared = (*adapter.shared_lookup_keys, *adapter.account_lookup_keys)
+    return adapter.new_attempts_lack or next(
+        (f"lookup.{key}" for key in adapter.lookup_keys if key not in shared), None
+    )
 
 
 def chain_of(settings: Settings, provider: ProviderSettings) -> Chain:
@@ -104,6 +114,7 @@ def _provider_policy(adapter: Adapter) -> ProviderPolicy:
         not_found_after=settings.not_found_after,
         not_found_is_final=settings.not_found_is_final,
         lookup_horizon=settings.lookup_horizon,
+        pending_within=settings.pending_within,
         idempotency_window=settings.idempotency_window,
         keys_expire_at_midnight_in=settings.timezone if settings.keys_expire_at_midnight else None,
         resend_after=settings.resend_after,
@@ -116,5 +127,8 @@ def _provider_policy(adapter: Adapter) -> ProviderPolicy:
         has_reversal=adapter.has_reversal,
         legal_reference=re.compile(adapter.legal_reference),
         legal_key=re.compile(adapter.legal_key),
+        shared_lookup_keys=(*adapter.shared_lookup_keys, *adapter.account_lookup_keys),
+        account_lookup_keys=adapter.account_lookup_keys,
+        new_attempts_lack=new_attempts_lack(adapter),
         weight=settings.weight,
     )

@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import Any
 
 import msgspec
+from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
@@ -33,6 +34,13 @@ class Vault:
         nonce = os.urandom(_NONCE_BYTES)
         sealed = nonce + cipher.encrypt(nonce, msgspec.json.encode(request), None)
         return f"{key_id}.{b64encode(sealed).decode()}"
+
+    def can_unseal(self, sealed: str) -> bool:
+        try:
+            self.unseal(sealed)
+        except (KeyIsGone, InvalidTag, ValueError):
+            return False
+        return True
 
     def unseal(self, sealed: str) -> dict[str, Any]:
         key_id, _, text = sealed.partition(".")

@@ -6,20 +6,20 @@ from typing import Any
 from msgspec import Struct, structs
 
 from ..domain.decision import HistoryEntry
+from ..domain.machines import ReversalReason
 from ..domain.model import (
     DeclineClass,
     Kind,
     Origin,
     Payment,
     PaymentState,
-    ReversalReason,
     Source,
     State,
     TimeoutType,
     Transaction,
 )
 from ..domain.payment_state import next_action
-from ..domain.schedule import next_action_at
+from ..domain.work import next_action_at
 from ..store import history, payments
 from .core import Core
 
@@ -33,6 +33,10 @@ class TransactionView(Struct, kw_only=True):
     amount_minor: int
     currency: str
     state: State
+    paid_minor: int
+    returned_minor: int
+    contested: bool
+    version: int
     code: str | None
     decline_class: DeclineClass | None
     captured: bool | None
@@ -44,6 +48,7 @@ class TransactionView(Struct, kw_only=True):
     timeout_type: TimeoutType | None
     sent_at: datetime
     reported_at: datetime
+    expected_by: datetime | None
     closed_at: datetime | None
     duration_ms: int | None
     segment: str | None
@@ -71,14 +76,19 @@ class PaymentView(Struct):
     transactions: list[TransactionView]
 
 
-_SHARED_FIELDS = [name for name in TransactionView.__struct_fields__ if name in Transaction.__struct_fields__]
+_SHARED_FIELDS = [
+    name
+    for name in TransactionView.__struct_fields__
+    if name in Transaction.__struct_fields__ and name != "contested"
+]
 
 
 def transaction_view(transaction: Transaction) -> TransactionView:
     return TransactionView(
         transaction_id=transaction.id,
         next_action_at=next_action_at(transaction),
-        reversal_reason=transaction.progress.reversal,
+        reversal_reason=transaction.reversal_reason,
+        contested=bool(transaction.contested),
         **{name: getattr(transaction, name) for name in _SHARED_FIELDS},
     )
 

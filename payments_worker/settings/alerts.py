@@ -70,6 +70,8 @@ _DEFAULTS: dict[Rule, dict[str, object]] = {
     Rule.COMPENSATION_FAILED: {"team": Team.EMERGENCY},
     Rule.REVERSAL_FAILED: {"team": Team.EMERGENCY},
     Rule.DOUBLE_PAYMENT: {"team": Team.EMERGENCY},
+    Rule.LOOKUP_BLIND: {"team": Team.EMERGENCY},
+    Rule.BRAKE: {"team": Team.EMERGENCY},
     Rule.CREDENTIAL_REFUSED: {"team": Team.OPS, "count": 1, "within": "5m"},
     Rule.EVENT_UNDELIVERABLE: {"team": Team.DEV},
     Rule.EVENTS_STALLED: {"team": Team.OPS, "after": "3m"},
@@ -93,6 +95,8 @@ class Alerts(Section):
     compensation_failed: AlertRule
     reversal_failed: AlertRule
     double_payment: AlertRule
+    lookup_blind: AlertRule
+    brake: AlertRule
     credential_refused: CountRule
     event_undeliverable: AlertRule
     events_stalled: AgeRule

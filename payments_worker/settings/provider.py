@@ -33,6 +33,7 @@ class ProviderSettings(Connection):
     not_found_after: Duration = timedelta(minutes=7)
     not_found_is_final: bool = False
     lookup_horizon: PositiveDuration = timedelta(days=7)
+    pending_within: PositiveDuration = timedelta(hours=24)
     idempotency_window: PositiveDuration | None = None
     keys_expire_at_midnight: bool = False
     resend_after: Duration = timedelta(seconds=30)

@@ -28,7 +28,7 @@ from .embedded import announced_urls
 from .events import Events
 from .health import BreakerSettings, Health, TimeoutChain
 from .retention import Retention
-from .schedule import Attempts, Renewals, Schedule
+from .schedule import Attempts, Brake, Renewals, Schedule
 from .servers import BrokerUrl, DatabaseUrl, RedisUrl
 from .source import SourceSettings
 from .values import ConfigurationError, PositiveDuration, Secrets
@@ -77,6 +77,7 @@ class Settings(BaseSettings):
     flower: Flower = Flower()
     schedule: Schedule = Schedule()
     attempts: Attempts = Attempts()
+    brake: Brake = Brake()
     renewals: Renewals = Renewals()
     events: Events = Events()
     source: SourceSettings | None = None

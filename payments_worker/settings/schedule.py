@@ -24,6 +24,11 @@ class Attempts(Section):
     budget: int = Field(2, ge=1, le=20)
 
 
+class Brake(Section):
+    reversals: int = Field(50, ge=1)
+    within: PositiveDuration = timedelta(minutes=10)
+
+
 class Renewals(Section):
     delays: Delays = durations("1d", "3d", "7d")
     # The lowest of the card schemes' limits: Mastercard's for a day, and Visa's older one for 30 days.

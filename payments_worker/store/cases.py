@@ -22,7 +22,10 @@ CLOSE = """
     SET closed_at = :now, resolution = given.resolution, actor = given.actor
     FROM json_populate_recordset(NULL::payments_worker.cases, :closed_cases) given
     WHERE stored.transaction_id = given.transaction_id AND stored.closed_at IS NULL
-        AND stored.reason = coalesce(given.reason, stored.reason)"""
+        AND stored.reason = given.reason"""
+
+# With a relation `given` of payments, each with the `target` that its transaction moves to.
+MOVE = "UPDATE payments_worker.cases SET payment_id = target FROM given WHERE payment_id = given.id"
 
 CLOSE_OF_PAYMENTS = """
     UPDATE payments_worker.cases SET closed_at = :now, resolution = :resolution, actor = :actor

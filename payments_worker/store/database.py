@@ -186,6 +186,8 @@ def _translated() -> Iterator[None]:
         code = getattr(error.orig, "pgcode", None) or ""
         if code in ("42P01", "3F000"):
             raise DatabaseUnavailable("our tables are missing; run `payments-worker migrate`") from error
+        if code == "42703":
+            raise DatabaseUnavailable("our tables are out of date; run `payments-worker migrate`") from error
         # Class 54 is a value past one of PostgreSQL's limits.
         is_away = isinstance(error, exc.OperationalError | exc.InterfaceError) and not code.startswith("54")
         if is_away or error.connection_invalidated:

@@ -114,9 +114,9 @@ def newest_untried(database: Database, provider: str) -> list[str]:
     """The provider's part of the latest reports, less those whose last inquiry got no answer."""
     rows = database.run(
         f"""{BY_INDEX} SELECT id FROM (
-            SELECT id, provider, progress FROM payments_worker.transactions
+            SELECT id, provider, unanswered FROM payments_worker.transactions
             ORDER BY reported_at DESC LIMIT {_NEWEST_LOOKED_AT}) newest
-        WHERE provider = :provider AND progress->>'unanswered' IS NULL""",
+        WHERE provider = :provider AND unanswered IS NULL""",
         provider=provider,
     )
     return [transaction_id for (transaction_id,) in rows]

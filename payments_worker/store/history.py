@@ -2,8 +2,9 @@
 
 from ..domain.decision import HistoryEntry
 from .database import Database
+from .schema import history
 
 
 def of_payment(database: Database, payment_id: str) -> list[HistoryEntry]:
-    sql = "SELECT * FROM payments_worker.history WHERE payment_id = :payment_id ORDER BY id"
-    return database.records(HistoryEntry, sql, payment_id=payment_id)
+    query = history.select().where(history.c.payment_id == payment_id).order_by(history.c.id)
+    return database.records(HistoryEntry, query)

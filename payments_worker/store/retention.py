@@ -53,9 +53,16 @@ WITH gone AS (
         AND NOT EXISTS (SELECT FROM payments_worker.transactions t WHERE payment_id = p.id AND (
             {_BARS_A_METHOD} OR EXISTS (SELECT FROM payments_worker.inbox WHERE transaction_id = t.id)))
     RETURNING id
-), settled AS (
-    DELETE FROM payments_worker.settlement_entries WHERE transaction_id = ANY(ARRAY(
-        SELECT id FROM payments_worker.transactions WHERE payment_id = ANY(ARRAY(SELECT id FROM gone))))
+), waiting AS (
+    DELETE FROM payments_worker.inbox USING payments_worker.transactions operation
+    WHERE operation.payment_id = ANY(ARRAY(SELECT id FROM gone))
+        AND inbox.transaction_id = operation.original_transaction_id
+        AND evidence -> 'answer' ->> 'movement_id' = operation.id
+), subjects AS (
+    DELETE FROM payments_worker.settlement_subjects WHERE (run_id, transaction_id) IN (
+        SELECT CAST(run AS bigint), id
+        FROM payments_worker.transactions, jsonb_path_query(CAST(books AS jsonb), '$[*].runs[*]') run
+        WHERE payment_id = ANY(ARRAY(SELECT id FROM gone)) AND listed)
 ), {_DELETE_OWNED}
 SELECT count(*) FROM gone
 """

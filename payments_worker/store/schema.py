@@ -18,6 +18,7 @@ from sqlalchemy import (
     MetaData,
     Numeric,
     PrimaryKeyConstraint,
+    SmallInteger,
     Table,
     Text,
     UniqueConstraint,
@@ -54,6 +55,7 @@ payments = Table(
     _required("state", Text),
     _required("last_sequence", Integer),
     Column("cancelled_at", _TIME),
+    Column("format", SmallInteger),
 )
 
 transactions = Table(
@@ -71,7 +73,8 @@ transactions = Table(
     _required("sent_at", _TIME),
     _required("reported_at", _TIME),
     _required("state", Text),
-    _required("progress", JSON),
+    # Only the release before the books reads or writes this.
+    _required("progress", JSON, default="'{}'"),
     Column("timeout_type", Text),
     Column("duration_ms", Integer),
     Column("segment", Text),
@@ -92,6 +95,33 @@ transactions = Table(
     Column("decided_by", Text),
     Column("closed_at", _TIME),
     _required("focused", Boolean),
+    Column("key_is_known", Boolean),
+    Column("expected_by", _TIME),
+    Column("traceparent", Text),
+    Column("opening_key", Text),
+    Column("reported_payment_id", _ID),
+    Column("reported", Boolean),
+    Column("polled", Boolean),
+    Column("books", JSON),
+    Column("paid_minor", BigInteger),
+    Column("returned_minor", BigInteger),
+    Column("taken_back", Boolean),
+    Column("contested", Boolean),
+    Column("listed", Boolean),
+    Column("resolved_by", Text),
+    Column("version", Integer),
+    Column("inquiring", JSON),
+    Column("sending", JSON),
+    Column("reversing", JSON),
+    Column("intent", JSON),
+    Column("doubting", JSON),
+    Column("told", JSON),
+    Column("acknowledged", Boolean),
+    Column("gave_up", Boolean),
+    Column("unanswered", Integer),
+    Column("retry_not_before", _TIME),
+    Column("renew_at", _TIME),
+    Column("review_at", _TIME),
     UniqueConstraint("payment_id", "attempt"),
     _index("transactions_by_time", "reported_at"),
     _index("transactions_by_order", "order_id", where="order_id IS NOT NULL"),
@@ -111,6 +141,11 @@ work = Table(
     _required("reported_at", _TIME),
     _required("state", Text),
     Column("leased_until", _TIME),
+    Column("hold", _ID),
+    Column("held_since", _TIME),
+    Column("account", _ID),
+    Column("kind", _ID),
+    _index("work_held", "provider", "hold", "account", "kind", "held_since", where="hold IS NOT NULL"),
     _index("work_due", "provider", "queue", "due_at", where="due_at IS NOT NULL"),
     _index("work_by_time", "reported_at"),
     _index("work_focused_by_time", "reported_at", where="queue = 'payments.focused'"),
@@ -190,10 +225,13 @@ inbox = Table(
     _required("evidence", JSON),
     _required("received_at", _TIME),
     Column("retry_at", _TIME),
+    Column("expires_at", _TIME),
+    Column("settle", JSON),
     _index("inbox_by_transaction", "transaction_id"),
     _index("inbox_by_payment", "payment_id", where="payment_id IS NOT NULL"),
     _index("inbox_to_retry", "retry_at", where="retry_at IS NOT NULL"),
-    _index("inbox_unmatched", "received_at", where="retry_at IS NULL"),
+    _index("inbox_unmatched", "received_at", where="retry_at IS NULL AND expires_at IS NULL"),
+    _index("inbox_expiring", "expires_at", where="retry_at IS NULL AND expires_at IS NOT NULL"),
 )
 
 cases = Table(
@@ -244,17 +282,38 @@ heartbeats = Table(
     _required("at", _TIME),
 )
 
-settlement_entries = Table(
-    "settlement_entries",
+controls = Table(
+    "controls",
     metadata,
+    _required("provider", _ID),
+    _required("account", _ID),
+    _required("kind", _ID),
+    _required("rank", SmallInteger),
+    _required("at", _TIME),
+    _required("transaction_id", _ID),
+    _index("controls_latest", "provider", "account", "kind", "rank", "at"),
+)
+
+lookups = Table(
+    "lookups",
+    metadata,
+    _key("provider", _ID),
+    _key("account", _ID),
+    _key("kind", _ID),
+    Column("found_at", _TIME),
+    Column("missed_at", _TIME),
+    Column("blind_at", _TIME),
+    Column("ask_after", _TIME),
+)
+
+allowances = Table(
+    "allowances",
+    metadata,
+    _key("provider", _ID),
+    _key("scope", _ID),
     _key("transaction_id", _ID),
-    _key("position", Integer),
-    _required("role", Text),
-    _required("amount_minor", BigInteger),
-    _required("currency", Text),
-    Column("day", Date),
-    Column("row_id", Text),
-    _required("corrected", Boolean),
+    Column("at", _TIME),
+    _index("allowances_counted", "provider", "scope", "at", where="at IS NOT NULL"),
 )
 
 settlement_runs = Table(
@@ -272,7 +331,15 @@ settlement_runs = Table(
     _required("not_ours", Integer),
     _required("exceptions", JSON),
     _required("totals", JSON),
+    Column("stage", Text),
     _index("settlement_runs_by_provider", "provider", "id"),
+)
+
+settlement_subjects = Table(
+    "settlement_subjects",
+    metadata,
+    _key("run_id", BigInteger, ForeignKey(settlement_runs.c.id, ondelete="CASCADE")),
+    _key("transaction_id", _ID),
 )
 
 settlement_exceptions = Table(

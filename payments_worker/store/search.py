@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, FromClause, any_, func, or_, true, tuple_,
 
 from ..domain.cases import CaseReason
 from ..domain.model import OPEN_STATES, Queue, State, Transaction
+from . import payments
 from .database import BY_INDEX, Database, Query, to_json
 from .schema import cases, history, transactions, work
 
@@ -145,9 +146,14 @@ def still_matching(database: Database, wanted: Filter, ids: Sequence[str]) -> se
 
 
 def load(database: Database, ids: Sequence[str]) -> list[Transaction]:
-    """In the order given, leaving out those that do not exist."""
-    query = transactions.select().where(_is_among(transactions.c.id, ids))
-    found = {each.id: each for each in database.records(Transaction, query, by_index=True)}
+    """In the order given, leaving out those that do not exist or cannot be read."""
+    text = database.value(
+        f"""{BY_INDEX} SELECT json_agg(t)::text FROM (
+            SELECT {payments.TRANSACTION_COLUMNS} FROM payments_worker.transactions
+            WHERE id = ANY(ARRAY(SELECT json_array_elements_text(:ids)))) t""",
+        ids=to_json(ids),
+    )
+    found = {each.id: each for each in payments.decode_rows(Transaction, text)[0]}
     return [found[each] for each in ids if each in found]
 
 

@@ -18,23 +18,28 @@ class Lane(NamedTuple):
     provider: str
 
 
-_CLAIMABLE = """payments_worker.work WHERE provider = :provider AND queue = :queue AND due_at <= :now
-    AND (leased_until IS NULL OR leased_until <= :now)"""
+_IS_DUE = "queue = :queue AND due_at <= :now AND (leased_until IS NULL OR leased_until <= :now)"
+_CLAIMABLE = f"payments_worker.work WHERE provider = :provider AND {_IS_DUE}"
 
-# A lease lost in a crash costs one repeated question, so a claim does not wait for the disk.
-_CLAIM_FIRST = f"""{BY_INDEX} SET LOCAL synchronous_commit = off;
-WITH wanted AS (
-    UPDATE payments_worker.work SET leased_until = :leased_until
-    WHERE ctid = ANY(ARRAY(SELECT ctid FROM {_CLAIMABLE} {{order}} LIMIT :most FOR UPDATE SKIP LOCKED))
-    RETURNING transaction_id, payment_id
-)
-SELECT (SELECT json_object_agg(transaction_id, payment_id)::text FROM wanted), {payments.PAYMENTS_WANTED}
-"""
-_CLAIM = _CLAIM_FIRST.replace("{order}", "ORDER BY due_at")
-_CLAIM_LATEST = _CLAIM_FIRST.replace("{order}", "ORDER BY due_at DESC")
+
+def _claiming(rows: str) -> str:
+    # A lease lost in a crash costs one repeated question, so a claim does not wait for the disk.
+    return f"""{BY_INDEX} SET LOCAL synchronous_commit = off;
+    WITH wanted AS (
+        UPDATE payments_worker.work SET leased_until = :leased_until
+        WHERE ctid = ANY(ARRAY(SELECT ctid FROM {rows} LIMIT :most FOR UPDATE SKIP LOCKED))
+        RETURNING transaction_id, payment_id
+    )
+    SELECT (SELECT json_object_agg(transaction_id, payment_id)::text FROM wanted),
+    {payments.PAYMENTS_WANTED}"""
+
+
+_CLAIM = _claiming(f"{_CLAIMABLE} ORDER BY due_at")
+_CLAIM_LATEST = _claiming(f"{_CLAIMABLE} ORDER BY due_at DESC")
 # The empty suffix keeps the planner from walking a whole lane to find a few ids.
-_CLAIM_AMONG = _CLAIM_LATEST.replace(
-    "provider = :provider", "transaction_id = ANY(CAST(:among AS text[])) AND provider || '' = :provider", 1
+_CLAIM_AMONG = _claiming(
+    f"""payments_worker.work WHERE transaction_id = ANY(CAST(:among AS text[]))
+    AND provider || '' = :provider AND {_IS_DUE} ORDER BY due_at DESC"""
 )
 
 # No index covers leases, so that a claim touches none. They are found among the longest overdue rows.
@@ -60,8 +65,12 @@ def claim_latest(
 
 def _claim(database: Database, sql: str, **parameters: Any) -> dict[str, Payment]:
     (row,) = database.run(sql, **parameters)
-    loaded = payments.assemble(row[1], row[2])
-    return {claimed: loaded[owner] for claimed, owner in _decode_owners(row[0] or "{}").items()}
+    loaded, unreadable = payments.assemble(row[1], row[2])
+    if unreadable:
+        payments.set_aside(database, unreadable, parameters["now"])
+    return {
+        claimed: loaded[owner] for claimed, owner in _decode_owners(row[0] or "{}").items() if owner in loaded
+    }
 
 
 def count_due(database: Database, lane: Lane, most: int, now: datetime) -> int:

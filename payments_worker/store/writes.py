@@ -1,26 +1,27 @@
 """The one write: everything that a batch of decisions changes, in one database transaction."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct, structs
 from sqlalchemy import exc
 
 from ..domain.cases import CaseClosing, NewCase
-from ..domain.decision import Decision, HistoryEntry
+from ..domain.decision import ControlAnswer, ControlRank, Decision, HistoryEntry, Lookup
 from ..domain.events import Event
-from ..domain.model import Payment, PaymentState, Queue, State, Transaction
-from ..domain.monitoring.measures import Count
+from ..domain.evidence import Evidence
+from ..domain.machines import Hold
+from ..domain.model import Kind, Payment, PaymentState, Queue, State, Transaction
 from ..domain.monitoring.tally import Tally
 from ..domain.policy import Method
-from ..domain.schedule import work_of
-from . import cases, measures
+from ..domain.work import work_of
+from . import cases, holds, inbox, measures
 from .database import BY_INDEX, Database, to_json
 from .events import HOLD_FEED
-from .payments import METHOD_COUNT
+from .payments import FORMAT, METHOD_COUNT
 
 # The transactions whose work was taken up, and so must be written even if it stays the same.
 # Each has the lease that is given back, if there was one.
@@ -42,7 +43,7 @@ class _PaymentRow(Struct, gc=False):
     cancelled_at: datetime | None
 
 
-class WorkRow(Struct, gc=False):
+class WorkRow(Struct, omit_defaults=True, gc=False):
     transaction_id: str
     payment_id: str
     provider: str
@@ -53,10 +54,14 @@ class WorkRow(Struct, gc=False):
     state: State
     # The lease that this writer holds, and now gives back.
     leased_until: datetime | None
+    hold: Hold | None = None
+    held_since: datetime | None = None
+    account: str | None = None
+    kind: Kind | None = None
 
 
 class Batch:
-    """Rows to write. Each attribute is the parameter of the statement of the same name below."""
+    """Rows to write."""
 
     def __init__(self, *, push_events: bool) -> None:
         self._push_events = push_events
@@ -74,18 +79,47 @@ class Batch:
         self.applied_inbox: list[int] = []
         self.deliveries: list[dict[str, object]] = []
         self.events: list[Event] = []
+        self.for_charges: list[Evidence] = []
+        self.controls: dict[tuple[Lookup, ControlRank], str] = {}
+        self.control_answers: list[ControlAnswer] = []
         self.tally = Tally()
         # Counted already, under the payments that they leave.
         self._moved: dict[str, Transaction] = {}
 
     @property
-    def counts(self) -> list[Count]:
-        return self.tally.counts()
+    def has_rival_attempts(self) -> bool:
+        """Two attempts on one method, each of which was allowed without counting the other."""
+        return len({(each["merchant"], each["fingerprint"]) for each in self.methods}) < len(self.methods)
 
-    def add(self, before: Payment, decisions: list[Decision], leases: Leases) -> None:
-        """Add one payment's decisions, each made on the one before. Payments must come in order of id."""
-        after = decisions[-1].payment
-        if not leases and after == before and not any(each.history for each in decisions):
+    def statements(self) -> list[tuple[str, str, Sequence[object]]]:
+        """Each with its parameter's name and rows, in the order of their locks: payments first, by id."""
+        controls = [(*lookup, rank, control) for (lookup, rank), control in self.controls.items()]
+        return [
+            (_GUARD_METHODS, "methods", self.methods),
+            (_GUARD_PAYMENTS, "payments", self.payments),
+            (_MOVE, "moves", self.moves),
+            (_ADD_TRANSACTIONS, "new_transactions", self.new_transactions),
+            (_WAKE_INBOX, "cancelled", self.cancelled),
+            (_CHANGE_TRANSACTIONS, "changed_transactions", self.changed_transactions),
+            (_FINISH_WORK, "finished_work", self.finished_work),
+            (_PLAN_WORK, "work", self.work),
+            (_ADD_HISTORY, "history", self.history),
+            (cases.CLOSE, "closed_cases", self.closed_cases),
+            (cases.OPEN, "opened_cases", self.opened_cases),
+            (_EMPTY_INBOX, "applied_inbox", self.applied_inbox),
+            (inbox.ADD_FOR_CHARGES, "for_charges", self.for_charges),
+            (holds.ADD_CONTROLS, "controls", controls),
+            (holds.RECORD_ANSWERS, "control_answers", self.control_answers),
+            (_PLAN_DELIVERIES, "deliveries", self.deliveries),
+            (measures.ADD, "counts", self.tally.counts()),
+            # Last, so that the feed is held for as short a time as can be.
+            (_ADD_EVENTS, "events", self.events),
+        ]
+
+    def add(self, before: Payment, decision: Decision, leases: Leases) -> None:
+        """Payments must come in order of id."""
+        after = decision.payment
+        if not leases and not decision.history and after == before:
             return
         self.payments.append(
             _PaymentRow(after.id, before.version + 1, after.state, after.last_sequence, after.cancelled_at)
@@ -95,12 +129,13 @@ class Batch:
         known = before.transactions
         for index, transaction in enumerate(after.transactions):
             self._add_transaction(known[index] if index < len(known) else None, transaction, leases)
-        for decision in decisions:
-            self.history += decision.history
-            self.events += decision.events
-            if decision.cases_closed:
-                self._close_cases(decision.cases_closed)
-            self.opened_cases += decision.cases_opened
+        self.history += decision.history
+        self.events += decision.events
+        self.closed_cases += decision.cases_closed
+        self.opened_cases += decision.cases_opened
+        self.for_charges += decision.for_charges
+        self.controls |= decision.controls
+        self.control_answers += decision.control_answers
         if self._push_events and after.last_sequence > before.last_sequence:
             self.deliveries.append(
                 {"id": after.id, "first": before.last_sequence + 1, "last": after.last_sequence}
@@ -128,21 +163,11 @@ class Batch:
         if after.id not in leases and work == (before and work_of(before)):
             return
         if work:
-            self.work.append(WorkRow(after.id, after.payment_id, after.provider, *work, lease))
+            self.work.append(
+                WorkRow(after.id, after.payment_id, after.provider, *work[:-1], lease, *work.held or ())
+            )
         else:
             self.finished_work.append(after.id)
-
-    def _close_cases(self, closings: list[CaseClosing]) -> None:
-        self.closed_cases += closings
-        # Closings are written first, so a case that this same batch opened earlier must be dropped here.
-        self.opened_cases = [
-            case
-            for case in self.opened_cases
-            if not any(
-                case.transaction_id == each.transaction_id and each.reason in (None, case.reason)
-                for each in closings
-            )
-        ]
 
 
 def _names(row: type[Struct], prefix: str = "", *, without: tuple[str, ...] = ()) -> str:
@@ -151,106 +176,111 @@ def _names(row: type[Struct], prefix: str = "", *, without: tuple[str, ...] = ()
 
 _FIXED = ("id", "payment_id", "attempt", "provider", "kind", "amount_minor", "currency", "origin")
 
-# In this order. Payments are locked before any of their other rows, and in order of id.
-_STATEMENTS = {
-    # Attempts on one method by different payments take turns, so that together they keep its limits.
-    "methods": f"""
-        SELECT pg_advisory_xact_lock(28792, hashtext(fingerprint)) FROM (
-            SELECT fingerprint FROM json_to_recordset(:methods) AS given(fingerprint text) ORDER BY 1) sorted;
-        SELECT payments_worker.refuse_stale(array_agg(id))
-        FROM json_to_recordset(:methods) AS given(id text, merchant text, fingerprint text, seen integer)
-        WHERE seen <> {METHOD_COUNT}""",
-    # The guard that keeps results right when every Redis lock has vanished.
-    "payments": """
-        WITH given AS (SELECT * FROM json_populate_recordset(NULL::payments_worker.payments, :payments)),
-        written AS (
-            INSERT INTO payments_worker.payments AS stored SELECT * FROM given
-            ON CONFLICT (id) DO UPDATE SET version = excluded.version, state = excluded.state,
-                last_sequence = excluded.last_sequence, cancelled_at = excluded.cancelled_at
-            WHERE stored.version = excluded.version - 1
-            RETURNING id, version > 1 AND xmax = 0 AS was_pruned
-        )
-        SELECT payments_worker.refuse_stale(
-            ARRAY(SELECT id FROM given EXCEPT SELECT id FROM written WHERE NOT was_pruned))""",
-    # The emptied payment stays, for the events that were told under its id. History is only ever added to.
-    "moves": f"""
-        WITH given AS (SELECT * FROM json_to_recordset(:moves) AS given(id text, version int, target text)),
-        emptied AS (
-            UPDATE payments_worker.payments stored SET version = stored.version + 1, state = 'open'
-            FROM given WHERE stored.id = given.id AND stored.version = given.version RETURNING stored.id
-        ),
-        transactions AS (DELETE FROM payments_worker.transactions WHERE id IN (SELECT id FROM emptied)),
-        work AS (DELETE FROM payments_worker.work WHERE transaction_id IN (SELECT id FROM emptied)),
-        cases AS (
-            UPDATE payments_worker.cases SET payment_id = target FROM given WHERE payment_id = given.id),
-        history AS (
-            INSERT INTO payments_worker.history ({_names(HistoryEntry)})
-            SELECT target, {_names(HistoryEntry, without=("payment_id",))}
-            FROM given JOIN payments_worker.history told ON payment_id = given.id ORDER BY told.id
-        )
-        SELECT payments_worker.refuse_stale(ARRAY(SELECT id FROM given EXCEPT SELECT id FROM emptied))""",
-    # Evidence that came before its transaction is made due, in case this process dies before applying it.
-    "new_transactions": """
-        WITH added AS (
-            INSERT INTO payments_worker.transactions
-            SELECT * FROM json_populate_recordset(NULL::payments_worker.transactions, :new_transactions)
-            RETURNING id, payment_id
-        )
-        UPDATE payments_worker.inbox SET retry_at = :now WHERE retry_at IS NULL AND id IN (
-            SELECT id FROM payments_worker.inbox WHERE transaction_id = ANY(ARRAY(SELECT id FROM added))
-            UNION ALL
-            SELECT id FROM payments_worker.inbox
-            WHERE payment_id = ANY(ARRAY(SELECT payment_id FROM added)))""",
-    # Likewise for a payment that a cancel has made known.
-    "cancelled": """
-        UPDATE payments_worker.inbox SET retry_at = :now
-        WHERE retry_at IS NULL AND payment_id = ANY(ARRAY(SELECT json_array_elements_text(:cancelled)))""",
-    # By the index that the reading has just used, whose pages are in memory.
-    "changed_transactions": f"""
-        UPDATE payments_worker.transactions stored
-        SET ({_names(Transaction, without=_FIXED)}) = ({_names(Transaction, "given.", without=_FIXED)})
-        FROM json_populate_recordset(NULL::payments_worker.transactions, :changed_transactions) given
-        WHERE stored.payment_id = given.payment_id AND stored.attempt = given.attempt""",
-    "finished_work": """
-        DELETE FROM payments_worker.work
-        WHERE transaction_id = ANY(ARRAY(SELECT json_array_elements_text(:finished_work)))""",
-    # A lease is given back only by its holder.
-    "work": """
-        INSERT INTO payments_worker.work AS stored
-        SELECT * FROM json_populate_recordset(NULL::payments_worker.work, :work)
-        ON CONFLICT (transaction_id) DO UPDATE SET queue = excluded.queue, due_at = excluded.due_at,
-            review_at = excluded.review_at, reported_at = excluded.reported_at, state = excluded.state,
-            leased_until = nullif(stored.leased_until, excluded.leased_until)""",
-    "history": f"""
+# Attempts on one method by different payments take turns, so that together they keep its limits.
+_GUARD_METHODS = f"""
+    SELECT pg_advisory_xact_lock(28792, hashtext(fingerprint)) FROM (
+        SELECT fingerprint FROM json_to_recordset(:methods) AS given(fingerprint text) ORDER BY 1) sorted;
+    SELECT payments_worker.refuse_stale(array_agg(id))
+    FROM json_to_recordset(:methods) AS given(id text, merchant text, fingerprint text, seen integer)
+    WHERE seen <> {METHOD_COUNT}"""
+
+# The guard that keeps results right when every Redis lock has vanished.
+_GUARD_PAYMENTS = f"""
+    SET LOCAL payments_worker.format = {FORMAT};
+    WITH given AS (
+        SELECT {_names(_PaymentRow)} FROM json_populate_recordset(NULL::payments_worker.payments, :payments)
+    ), written AS (
+        INSERT INTO payments_worker.payments AS stored ({_names(_PaymentRow)}, format)
+        SELECT {_names(_PaymentRow)}, {FORMAT} FROM given
+        ON CONFLICT (id) DO UPDATE SET version = excluded.version, state = excluded.state,
+            last_sequence = excluded.last_sequence, cancelled_at = excluded.cancelled_at, format = {FORMAT}
+        WHERE stored.version = excluded.version - 1
+        RETURNING id, version > 1 AND xmax = 0 AS was_pruned
+    )
+    SELECT payments_worker.refuse_stale(
+        ARRAY(SELECT id FROM given EXCEPT SELECT id FROM written WHERE NOT was_pruned))"""
+
+# The emptied payment stays, for the events that were told under its id. History is only ever added to.
+_MOVE = f"""
+    WITH given AS (
+        SELECT id, version, target FROM json_to_recordset(:moves) AS given(id text, version int, target text)
+    ), emptied AS (
+        UPDATE payments_worker.payments stored SET version = stored.version + 1, state = 'open'
+        FROM given WHERE stored.id = given.id AND stored.version = given.version RETURNING stored.id
+    ),
+    transactions AS (DELETE FROM payments_worker.transactions WHERE id IN (SELECT id FROM emptied)),
+    work AS (DELETE FROM payments_worker.work WHERE transaction_id IN (SELECT id FROM emptied)),
+    cases AS ({cases.MOVE}),
+    history AS (
         INSERT INTO payments_worker.history ({_names(HistoryEntry)})
-        SELECT {_names(HistoryEntry)}
-        FROM json_populate_recordset(NULL::payments_worker.history, :history)""",
-    "closed_cases": cases.CLOSE,
-    "opened_cases": cases.OPEN,
-    "applied_inbox": """
-        DELETE FROM payments_worker.inbox
-        WHERE id = ANY(ARRAY(SELECT CAST(json_array_elements_text(:applied_inbox) AS bigint)))""",
-    "deliveries": """
-        INSERT INTO payments_worker.deliveries (payment_id, next_sequence, last_sequence, due_at)
-        SELECT id, first, last, :now
-        FROM json_to_recordset(:deliveries) AS given(id text, first int, last int)
-        ON CONFLICT (payment_id) DO UPDATE SET last_sequence = excluded.last_sequence""",
-    "counts": measures.ADD,
-    # Last, so that the feed is held for as short a time as can be.
-    "events": f"""
-        {HOLD_FEED};
-        INSERT INTO payments_worker.events ({_names(Event)})
-        SELECT {_names(Event)} FROM json_populate_recordset(NULL::payments_worker.events, :events)""",
-}
+        SELECT target, {_names(HistoryEntry, without=("payment_id",))}
+        FROM given JOIN payments_worker.history told ON payment_id = given.id ORDER BY told.id
+    )
+    SELECT payments_worker.refuse_stale(ARRAY(SELECT id FROM given EXCEPT SELECT id FROM emptied))"""
+
+# Evidence that came before its transaction is made due, in case this process dies before applying it.
+_ADD_TRANSACTIONS = f"""
+    WITH added AS (
+        INSERT INTO payments_worker.transactions ({_names(Transaction)}) SELECT {_names(Transaction)}
+        FROM json_populate_recordset(NULL::payments_worker.transactions, :new_transactions)
+        RETURNING id, payment_id
+    )
+    UPDATE payments_worker.inbox SET retry_at = :now WHERE retry_at IS NULL AND id IN (
+        SELECT id FROM payments_worker.inbox WHERE transaction_id = ANY(ARRAY(SELECT id FROM added))
+        UNION ALL
+        SELECT id FROM payments_worker.inbox WHERE payment_id = ANY(ARRAY(SELECT payment_id FROM added)))"""
+
+# Likewise for a payment that a cancel has made known.
+_WAKE_INBOX = """
+    UPDATE payments_worker.inbox SET retry_at = :now
+    WHERE retry_at IS NULL AND payment_id = ANY(ARRAY(SELECT json_array_elements_text(:cancelled)))"""
+
+# By the index that the reading has just used, whose pages are in memory.
+_CHANGE_TRANSACTIONS = f"""
+    UPDATE payments_worker.transactions stored
+    SET ({_names(Transaction, without=_FIXED)}) = ({_names(Transaction, "given.", without=_FIXED)})
+    FROM json_populate_recordset(NULL::payments_worker.transactions, :changed_transactions) given
+    WHERE stored.payment_id = given.payment_id AND stored.attempt = given.attempt"""
+
+_FINISH_WORK = """
+    DELETE FROM payments_worker.work
+    WHERE transaction_id = ANY(ARRAY(SELECT json_array_elements_text(:finished_work)))"""
+
+# A lease is given back only by its holder.
+_PLANNED = ("transaction_id", "payment_id", "provider", "leased_until")
+_PLAN_WORK = f"""
+    INSERT INTO payments_worker.work AS stored ({_names(WorkRow)})
+    SELECT {_names(WorkRow)} FROM json_populate_recordset(NULL::payments_worker.work, :work)
+    ON CONFLICT (transaction_id) DO UPDATE
+    SET leased_until = nullif(stored.leased_until, excluded.leased_until),
+        ({_names(WorkRow, without=_PLANNED)}) = ({_names(WorkRow, "excluded.", without=_PLANNED)})"""
+
+_ADD_HISTORY = f"""
+    INSERT INTO payments_worker.history ({_names(HistoryEntry)})
+    SELECT {_names(HistoryEntry)} FROM json_populate_recordset(NULL::payments_worker.history, :history)"""
+
+_EMPTY_INBOX = """
+    DELETE FROM payments_worker.inbox
+    WHERE id = ANY(ARRAY(SELECT CAST(json_array_elements_text(:applied_inbox) AS bigint)))"""
+
+_PLAN_DELIVERIES = """
+    INSERT INTO payments_worker.deliveries (payment_id, next_sequence, last_sequence, due_at)
+    SELECT id, first, last, :now FROM json_to_recordset(:deliveries) AS given(id text, first int, last int)
+    ON CONFLICT (payment_id) DO UPDATE SET last_sequence = excluded.last_sequence"""
+
+_ADD_EVENTS = f"""
+    {HOLD_FEED};
+    INSERT INTO payments_worker.events ({_names(Event)})
+    SELECT {_names(Event)} FROM json_populate_recordset(NULL::payments_worker.events, :events)"""
 
 
 def write(database: Database, batch: Batch, now: datetime) -> None:
-    parts = {name: rows for name in _STATEMENTS if (rows := getattr(batch, name))}
+    parts = [(sql, name, rows) for sql, name, rows in batch.statements() if rows]
     if not parts:
         return
-    parameters: dict[str, Any] = {name: to_json(rows) for name, rows in parts.items()}
+    parameters: dict[str, Any] = {name: to_json(rows) for _, name, rows in parts}
     try:
-        database.run(_script(tuple(parts)), now=now, **parameters)
+        database.run(_script(*(sql for sql, _, _ in parts)), now=now, **parameters)
     except exc.DBAPIError as error:
         # Never keep `diag` in a variable: the collector cannot see through it, so this frame and its whole
         # batch would stay in memory for good.
@@ -263,6 +293,6 @@ def write(database: Database, batch: Batch, now: datetime) -> None:
         raise
 
 
-@cache
-def _script(parts: tuple[str, ...]) -> str:
-    return BY_INDEX + ";".join(_STATEMENTS[name] for name in parts)
+@lru_cache(maxsize=512)
+def _script(*statements: str) -> str:
+    return BY_INDEX + ";".join(statements)

@@ -14,7 +14,7 @@ def outage(watched, count=30):
 
 
 def spent(watched, name):
-    return views.find_payment(watched.core, name).transactions[0].progress.inquiries
+    return views.find_payment(watched.core, name).transactions[0].inquiring.count
 
 
 def asked(watched, name):

@@ -56,7 +56,7 @@ def test_outcomes_give_the_phantom_rate_failures_and_recovery_time(world):
 def test_money_at_stake_and_the_oldest_follow_transactions_in_and_out(world):
     for name, currency in (("first", "EUR"), ("second", "EUR"), ("third", "KRW")):
         world.seed(name, currency=currency, status="PROCESSING")
-        world.report(name, currency=currency)
+        world.report(name, currency=currency, expected_by=world.clock.time.isoformat())
         world.run(minutes=4)
 
     backlog = van_a(world).backlog

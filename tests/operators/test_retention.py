@@ -82,5 +82,5 @@ def test_a_decision_made_just_before_its_payment_was_pruned_is_not_written(make_
     paid(world, "t")
     change = Change(Redrive("t"), payment=views.find_payment(world.core, "t"))
     prune_after(world, 91)
-    apply.write(world.core, [change])
-    assert (change.outcome, views.find_payment(world.core, "t")) == ("unknown", None)
+    (result,) = apply.write(world.core, [change])
+    assert (result.outcome, views.find_payment(world.core, "t")) == ("unknown", None)

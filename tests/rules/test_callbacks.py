@@ -147,7 +147,7 @@ def test_our_lock_is_the_librarys_and_wakes_whoever_waits_for_it(world):
 
     assert theirs.acquire(timeout=4)
     world.core.locks.release(["결제/1"], hold)
-    assert world.core.locks.taken(["t", "결제/1"]) == {"결제/1"}
+    assert world.core.locks.held_by_others(["t", "결제/1"]) == {"결제/1"}
 
 
 def together(*actions):

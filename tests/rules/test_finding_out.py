@@ -49,7 +49,7 @@ def test_no_answer_escalates_and_never_fails(world, fault):
 
 
 def test_the_schedule_is_five_inquiries_and_then_the_focused_ones_until_the_horizon(world):
-    world.script("t", inquiries=("processing",), repeat_last=True)
+    world.script("t", inquiries=("error",), repeat_last=True)
     world.report("t")
 
     world.run(seconds=599)
@@ -64,7 +64,7 @@ def test_the_schedule_is_five_inquiries_and_then_the_focused_ones_until_the_hori
     for (before, after), delay in zip(pairwise(times), [300, 900, 3600, 21600, 21600], strict=False):
         assert delay <= after - before <= delay * 1.1
     assert 6.7 * 86400 < times[-1] < 7 * 86400
-    assert world.state("t") == "PROCESSING"
+    assert world.state("t") == "TIMEOUT"
 
 
 def test_focused_work_has_its_own_queue_and_doubled_timeouts_and_its_case_closes_itself(world):

@@ -96,7 +96,7 @@ def test_a_send_under_way_holds_off_other_calls_though_its_lock_has_vanished(wit
 def test_a_lock_taken_just_after_the_claim_stops_the_send(with_van_a, monkeypatch):
     world = with_van_a(idempotency_window="24h")
     world.report("t", request=REQUEST, timeout_type="connection")
-    monkeypatch.setattr(world.core.locks, "taken", lambda ids: frozenset())
+    monkeypatch.setattr(world.core.locks, "held_by_others", lambda ids: frozenset())
 
     with redis_lock.Lock(world.core.redis.client, "txn:t"):
         assert world.claim()[1] == []
@@ -183,4 +183,7 @@ def test_a_frozen_worker_that_sends_after_its_case_was_closed_opens_it_again(wit
 
     world.record(world.call(frozen))
 
-    assert (world.van_a.ledger.standing("t"), world.cases()) == (2, [("t", "send_unrecorded")])
+    assert (world.van_a.ledger.standing("t"), world.cases()) == (
+        2,
+        [("t", "send_unrecorded"), ("t", "duplicate")],
+    )

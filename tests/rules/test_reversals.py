@@ -136,7 +136,9 @@ def test_a_refund_is_never_a_duplicate_of_its_charge(world):
 
     world.run(hours=1)
 
-    assert world.events("charge") == world.events("refund") == ["checking", "succeeded"]
+    assert world.events("refund") == ["checking", "succeeded"]
+    assert world.events("charge") == ["checking", "succeeded", "reversed"]
+    assert world.calls("charge", "reversal") == world.calls("refund", "reversal") == []
     assert world.cases() == []
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from click.testing import CliRunner
@@ -52,9 +53,19 @@ class Desk:
         return [each for each in types if each != "checking"]
 
     def records(self):
-        tables = ("payments", "transactions", "history", "events", "cases", "inbox", "settlement_entries")
+        """All that a report can change, but for the note of which runs have listed a row."""
+        run = self.world.core.database.run
         rows = "SELECT t::text FROM payments_worker.{} t ORDER BY 1"
-        return {table: self.world.core.database.run(rows.format(table)) for table in tables}
+        records = {
+            table: run(rows.format(table))
+            for table in ("transactions", "history", "events", "cases", "inbox")
+        }
+        records["transactions"] = [
+            re.sub(r',?""runs"":\[[\d,]*\]', "", row) for (row,) in records["transactions"]
+        ]
+        return records | {
+            "payments": run("SELECT id, state, last_sequence FROM payments_worker.payments ORDER BY 1")
+        }
 
 
 @pytest.fixture

@@ -173,7 +173,7 @@ def test_a_row_replaces_an_operators_word_and_shows_a_hold_captured(desk):
     assert world.transaction("held").captured is True
     assert world.transaction("guessed").decided_by == "settlement"
     assert result["exceptions"] == [("settled_but_reversed", "refunded", 4)]
-    assert desk.told() == ["succeeded"] * 2 + ["reversed"]
+    assert desk.told() == ["succeeded"] * 2 + ["reversed", "captured"]
 
 
 def test_a_late_success_beside_another_is_reversed_and_the_next_report_agrees(desk):
@@ -233,7 +233,7 @@ def test_an_interrupted_import_is_finished_by_running_it_again(desk, monkeypatch
     assert desk.invoke(path).exit_code == 1
 
     assert desk.read(path)["resolved"] == 1
-    assert desk.told() == ["succeeded"] * 5
+    assert desk.told() == ["succeeded", "contested"] + ["succeeded"] * 4
     assert desk.world.cases() == [("t0", "duplicate")]
     assert len(desk.records()["history"]) == 10
 

@@ -135,8 +135,8 @@ def test_a_charge_emptied_by_partial_refunds_is_returned(desk, stripe, wait, day
     desk.call_back("ours", "REVERSED")
 
     assert wait(6) == []
-    roles = desk.world.core.database.run("SELECT role FROM payments_worker.settlement_entries ORDER BY 1")
-    assert [role for (role,) in roles] == ["paid", "returned"]
+    transaction = desk.world.transaction("ours")
+    assert (transaction.paid_minor, transaction.returned_minor) == (4990, 4990)
 
 
 def test_partial_refunds_reverse_a_charge_only_once_all_have_succeeded(desk, stripe, wait):

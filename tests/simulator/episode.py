@@ -10,7 +10,7 @@ from random import Random
 from payments_worker.domain.model import Queue
 from payments_worker.sandbox.timeline import Timeline
 from payments_worker.services.monitoring import watch
-from payments_worker.services.work import sweep
+from payments_worker.services.work import holds, sweep
 from payments_worker.store.database import BY_INDEX
 from payments_worker.store.work import Lane
 
@@ -39,6 +39,8 @@ SELECT queue, provider, min(greatest(due_at, leased_until)) FROM payments_worker
 WHERE due_at IS NOT NULL GROUP BY 1, 2
 UNION ALL SELECT 'payments.events', '', min(greatest(due_at, leased_until)) FROM payments_worker.deliveries
 UNION ALL SELECT 'review', '', min(review_at) FROM payments_worker.work
+UNION ALL SELECT 'holds', '', min(held_since) FROM payments_worker.work WHERE hold <> 'brake'
+    AND hold <> 'no_control'
 UNION ALL SELECT 'inbox', '', min(retry_at) FROM payments_worker.inbox"""
 _LEFT = "SELECT min(transaction_id) FROM payments_worker.work WHERE coalesce(due_at, review_at) IS NOT NULL"
 
@@ -97,6 +99,7 @@ class Episode:
             providers={name: sort.settings(name) for name, sort in SORTS.items()},
             events={"url": "http://gateway", "secret": config.EVENTS_SECRET},
             # So that a small episode's outage is enough to open one.
+            brake={"reversals": 100_000},
             breaker={"transactions_min": 5},
         )
         self.clock, self.started_at, self.providers = world.clock, world.seconds, world.providers
@@ -238,4 +241,4 @@ class Episode:
 
 
 _OUTAGES = ("error", "hang", "rate_limit")
-_SWEEPS = {"review": sweep.review_due, "inbox": sweep.apply_waiting}
+_SWEEPS = {"review": sweep.review_due, "inbox": sweep.apply_waiting, "holds": holds.tend}

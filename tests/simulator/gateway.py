@@ -121,6 +121,7 @@ class Gateway:
             "transaction_id": transaction_id,
             "payment_id": story.id,
             "provider": name,
+            "idempotency_key": transaction_id,
             "timeout_type": "connection" if fate == "never left" else "read",
             "sent_at": datetime.fromtimestamp(now, UTC).isoformat(),
         }

@@ -109,7 +109,7 @@ def once_healed_all_is_final_and_true_or_has_a_case(record):
             yield each.id, each.state, truth
         if (
             each.state == "SUCCESS"
-            and each.progress.reversal
+            and (each.reversing and not each.stands)
             and not record.open_cases(each) & _UNDONE_REVERSALS
         ):
             yield each.id, "still reversing"
@@ -123,7 +123,7 @@ def what_can_be_found_out_is(record):
         sent_at = min([each.sent_at.timestamp(), *arrivals])
         in_time = each.reported_at.timestamp() - sent_at < sort.horizon_seconds / 2
         knowable = sort.has_inquiry and in_time and (truth != "NOT_FOUND" or each.kind == "charge")
-        if each.state in OPEN and knowable and not each.progress.contested:
+        if each.state in OPEN and knowable and not each.contested:
             yield each.id, truth
         if each.state not in OPEN and "focused" in record.open_cases(each):
             yield each.id, "its focused case stayed open"
@@ -151,7 +151,7 @@ def each_change_is_told_once(record):
         if (
             events
             and each.state == "SUCCESS"
-            and (events[-1].type == "reversing") != bool(each.progress.reversal)
+            and (events[-1].type == "reversing") != bool(each.reversing and not each.stands)
         ):
             yield each.id, events[-1].type
 

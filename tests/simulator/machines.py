@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from payments_worker.runtime.locks import Hold
+from payments_worker.runtime.locks import Acquisition
 from payments_worker.runtime.redis_link import RedisUnavailable
 
 
@@ -23,12 +23,12 @@ class Locks:
         if self.away:
             raise RedisUnavailable
         self._owners += 1
-        hold = Hold(str(self._owners), self.taken(transaction_ids))
+        hold = Acquisition(str(self._owners), self.held_by_others(transaction_ids))
         until = self._seconds() + seconds
-        self._held.update((each, (hold.owner, until)) for each in transaction_ids if each not in hold.taken)
+        self._held.update((each, (hold.owner, until)) for each in transaction_ids if each not in hold.refused)
         return hold
 
-    def taken(self, transaction_ids):
+    def held_by_others(self, transaction_ids):
         now, held = self._seconds(), {} if self.away else self._held
         return frozenset(each for each in transaction_ids if each in held and now < held[each][1])
 

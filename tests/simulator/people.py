@@ -44,7 +44,7 @@ class Operators:
             # Where nobody can ask, nothing could ever show a guess to be wrong.
             if not SORTS[transaction.provider].has_inquiry or self.random.random() < 0.5:
                 truth = self.episode.providers[transaction.provider].ledger.status(transaction.id)
-                if truth in chosen and not transaction.progress.contested:
+                if truth in chosen and not transaction.contested:
                     chosen[State(truth)].append(transaction.id)
             elif transaction.is_open or self.random.random() < 0.2:
                 story.resolved_wrongly = True

@@ -32,7 +32,7 @@ PROMISES = {
 _KEPT_TOO_LONG = """SELECT t.id FROM payments_worker.transactions t
     JOIN payments_worker.payments p ON p.id = t.payment_id
     WHERE (sealed_request IS NOT NULL OR sealed_alternates IS NOT NULL) AND t.state <> 'PENDING'
-        AND progress ->> 'renew_at' IS NULL AND progress ->> 'busy_until' IS NULL
+        AND renew_at IS NULL AND intent IS NULL
         AND (closed_at IS NOT NULL OR cancelled_at IS NOT NULL)"""
 
 

@@ -9,14 +9,23 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from payments_worker.domain import schedule
-from payments_worker.domain.cases import EMERGENCIES, CaseReason
-from payments_worker.domain.commands import Begin, Cancel, OpenAttempt, Redrive, Report, Review
+from payments_worker.domain.cases import EMERGENCIES
+from payments_worker.domain.commands import (
+    Begin,
+    Cancel,
+    OpenAttempt,
+    Redrive,
+    Release,
+    Report,
+    Resolve,
+    Review,
+)
 from payments_worker.domain.decide import decide
 from payments_worker.domain.decision import Context
 from payments_worker.domain.evidence import Answer, Evidence, Status
 from payments_worker.domain.model import DeclineClass, Kind, Payment, Source, State, TimeoutType
 from payments_worker.domain.policy import Mode
+from payments_worker.domain.work import held_by, is_due, next_call_at, only_inquiry_is_due, work_of
 from payments_worker.providers.registry import load_providers
 from payments_worker.services.policies import Policies
 from payments_worker.settings import Settings
@@ -26,6 +35,8 @@ from .sorts import SORTS
 
 RANKS = {state: rank for rank, state in enumerate(["PROCESSING", "FAILED", "SUCCESS", "REVERSED"], 1)}
 ANNOUNCED = {"FAILED": {"failed"}, "SUCCESS": {"succeeded", "reversing"}, "REVERSED": {"reversed"}}
+
+BESIDE_THE_STATE = {"contested", "confirmed", "captured", "partly_returned"}
 
 providers = st.sampled_from(list(SORTS))
 picks = st.integers(0, 5)
@@ -75,7 +86,7 @@ class OnePayment(RuleBasedStateMachine):
     def report(self, provider, timeout_type, pick):
         opened = [each for each in self.payment.transactions if each.origin == "checkout"]
         name, provider = (opened[0].id, opened[0].provider) if opened and pick else (f"t{pick}", provider)
-        names = {"transaction_id": name, "provider": provider, "payment_id": "p"}
+        names = {"transaction_id": name, "provider": provider, "payment_id": "p", "idempotency_key": name}
         self.put(Report(timeout_type=timeout_type, sent_at=self.now, **names, **self.fields))
 
     @rule(provider=providers, method=st.sampled_from("ab"))
@@ -92,7 +103,7 @@ class OnePayment(RuleBasedStateMachine):
 
     @rule(pick=picks, status=st.sampled_from([Status.FAILED, Status.SUCCESS, Status.REVERSED]))
     def resolve(self, pick, status):
-        self.put(Evidence(self.pick(pick).id, Source.OPERATOR, Answer(status), actor="oncall"))
+        self.put(Resolve(self.pick(pick).id, State(status), "oncall", "a reason"))
 
     @rule(pick=picks, cancels=st.booleans())
     def redrive_or_cancel(self, pick, cancels):
@@ -111,13 +122,13 @@ class OnePayment(RuleBasedStateMachine):
     @precondition(lambda self: self.calls)
     @rule(pick=picks, answer=answers)
     def end_a_call(self, pick, answer):
-        name, source, began_at = self.calls.pop(pick % len(self.calls))
-        self.put(Evidence(name, source, answer, began_at=began_at))
+        name, source, began_at, version = self.calls.pop(pick % len(self.calls))
+        self.put(Evidence(name, source, answer, began_at=began_at, version=version))
 
     @rule(answer=answers, steps=st.integers(1, 7))
     def follow_the_schedule(self, answer, steps):
         for _ in range(steps):
-            works = filter(None, map(schedule.work_of, self.payment.transactions))
+            works = filter(None, map(work_of, self.payment.transactions))
             times = [at for work in works for at in (work.due_at, work.review_at) if at and at > self.now]
             if not self.drain(answer) and times:
                 self.wait_until(min(times))
@@ -132,8 +143,8 @@ class OnePayment(RuleBasedStateMachine):
     def whatever_is_unfinished_has_a_next_step_or_a_case(self):
         for each in self.payment.transactions:
             if each.is_open or (each.state is State.SUCCESS and not each.stands):
-                work = schedule.work_of(each)
-                assert (work and (work.due_at or work.review_at)) or any(
+                work = work_of(each)
+                assert (work and (work.due_at or work.review_at or work.held)) or any(
                     name == each.id for name, _ in self.cases
                 )
 
@@ -141,8 +152,8 @@ class OnePayment(RuleBasedStateMachine):
     def a_stored_request_has_a_time_to_go(self):
         for each in self.payment.transactions:
             if each.sealed_request or each.sealed_alternates:
-                assert each.is_open or each.progress.renew_at
-                assert schedule.work_of(each).review_at
+                assert each.is_open or each.renew_at
+                assert work_of(each).review_at
 
     def pick(self, number):
         return self.payment.transactions[number % len(self.payment.transactions)]
@@ -150,23 +161,25 @@ class OnePayment(RuleBasedStateMachine):
     def wait_until(self, moment):
         self.now = moment
         for each in self.payment.transactions:
-            if schedule.is_due(each.progress.review_at, self.now):
+            if is_due(each.review_at, self.now):
                 self.put(Review(each.id))
 
     def claim(self):
-        """Gives how many calls were due."""
+        """Gives how many calls were due. The look-up works, and the brake lets everything through."""
+        for each in self.payment.transactions:
+            if held := held_by(each):
+                self.put(Release(each.id, held.hold, self.now))
         due = [
             each
             for each in self.payment.transactions
-            if schedule.is_due(schedule.next_call_at(each.progress), self.now)
-            and self.policy.of(each).mode is not Mode.PAUSED
+            if is_due(next_call_at(each), self.now) and self.policy.of(each).mode is not Mode.PAUSED
         ]
         for each in due:
-            if schedule.only_inquiry_is_due(each.progress, self.now):
+            if only_inquiry_is_due(each, self.now):
                 assert self.policy.of(each).has_inquiry
-                self.calls.append((each.id, Source.INQUIRY, self.now))
-            elif call := self.put(Begin(each.id)).call:
-                self.calls.append((each.id, call, self.now))
+                self.calls.append((each.id, Source.INQUIRY, self.now, each.version))
+            elif call := self.put(Begin(each.id)).reply.call:
+                self.calls.append((each.id, call, self.now, None))
         return len(due)
 
     def drain(self, answer):
@@ -181,34 +194,30 @@ class OnePayment(RuleBasedStateMachine):
 
     def put(self, command):
         before, untouched = self.payment, deepcopy(self.payment)
-        decision = decide(before, command, Context(self.policy, self.now))
+        decision = decide(before, [command], Context(self.policy, self.now, can_unseal=bool))
         self.payment = decision.payment
         assert before == untouched
         for closing in decision.cases_closed:
-            self.cases -= {
-                (closing.transaction_id, each) for each in CaseReason if closing.reason in (None, each)
-            }
+            self.cases -= {(closing.transaction_id, closing.reason)}
         self.cases |= {(each.transaction_id, each.reason) for each in decision.cases_opened}
 
         sequences = [each.sequence for each in decision.events]
         assert sequences == list(range(before.last_sequence + 1, self.payment.last_sequence + 1))
         for each in self.payment.transactions:
-            assert not schedule.is_due(each.progress.review_at, self.now)
+            assert not is_due(each.review_at, self.now)
             self.check_told_once(before.find(each.id), each, decision.events)
             if earlier := before.find(each.id):
                 self.check_moves_up(earlier, each, command)
-        if decision.call:
-            self.check_call(decision.call, decision.transaction)
+        if decision.reply.call:
+            self.check_call(decision.reply.call, decision.reply.transaction)
         return decision
 
     def check_moves_up(self, before, after, command):
         if RANKS.get(after.state, 0) < RANKS.get(before.state, 0):
-            source = getattr(command, "source", None)
+            source = Source.OPERATOR if isinstance(command, Resolve) else getattr(command, "source", None)
             reopened = before.has_no_record and after.is_open
             overruled = before.decided_by is Source.OPERATOR and source not in (None, Source.OPERATOR)
-            demoted = (
-                source is Source.OPERATOR and before.progress.contested and before.state is State.SUCCESS
-            )
+            demoted = source is Source.OPERATOR and before.contested and before.state is State.SUCCESS
             assert reopened or overruled or demoted
 
     def check_told_once(self, before, after, events):
@@ -218,6 +227,7 @@ class OnePayment(RuleBasedStateMachine):
             if each.type.startswith("transaction.") and each.data.transaction_id == after.id
         ]
         told = [each.type.removeprefix("transaction.") for each in own]
+        told = [word for word in told if word not in BESIDE_THE_STATE]
         for word in told:
             assert word != self.last_told.get(after.id)
             self.last_told[after.id] = word
@@ -238,7 +248,7 @@ class OnePayment(RuleBasedStateMachine):
             assert not any(each.is_open or each.state is State.SUCCESS for each in others)
             return
         assert transaction.kind is Kind.CHARGE
-        if transaction.progress.reversal == "duplicate" and not payment.cancelled_at:
+        if transaction.reversal_reason == "duplicate" and not payment.cancelled_at:
             assert any(each.stands and each.decided_by is not Source.OPERATOR for each in others)
 
 

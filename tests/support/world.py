@@ -14,7 +14,7 @@ from payments_worker.providers.double import perform
 from payments_worker.sandbox import Provider, Script, Seed
 from payments_worker.services import views
 from payments_worker.services.inbound import intake
-from payments_worker.services.work import sweep
+from payments_worker.services.work import holds, sweep
 from payments_worker.services.work.calls import ProviderCalls
 from payments_worker.services.work.delivery import Deliveries
 from payments_worker.settings import Settings
@@ -87,6 +87,8 @@ class World:
         self.providers[provider].script(transaction_id, Script(**script))
 
     def fields(self, transaction_id, **fields):
+        if "request" in fields:
+            fields.setdefault("idempotency_key", transaction_id)
         return config.report_fields(transaction_id, fields.pop("sent_at", self.clock.time), **fields)
 
     def report(self, transaction_id, **fields):
@@ -177,7 +179,7 @@ class World:
 
     def _step(self):
         self.core.waker.wakeups.clear()
-        done = sweep.apply_waiting(self.core) + sweep.review_due(self.core)
+        done = sweep.apply_waiting(self.core) + holds.tend(self.core) + sweep.review_due(self.core)
         for provider in self.providers:
             for queue in (Queue.INQUIRY, Queue.FOCUSED):
                 done += len(self.record(self.call(self.claim(provider, queue))))
@@ -189,6 +191,7 @@ class World:
             """SELECT min(at) FROM (
                 SELECT unnest(ARRAY[due_at, review_at, leased_until]) FROM payments_worker.work
                 UNION ALL SELECT unnest(ARRAY[due_at, leased_until]) FROM payments_worker.deliveries
+                UNION ALL SELECT ask_after FROM payments_worker.lookups
                 UNION ALL SELECT retry_at FROM payments_worker.inbox) times(at) WHERE at > :now""",
             now=self.clock.time,
         )

@@ -23,6 +23,8 @@ class Rule(StrEnum):
     COMPENSATION_FAILED = "compensation_failed"
     REVERSAL_FAILED = "reversal_failed"
     DOUBLE_PAYMENT = "double_payment"
+    LOOKUP_BLIND = "lookup_blind"
+    BRAKE = "brake"
     CREDENTIAL_REFUSED = "credential_refused"
     EVENT_UNDELIVERABLE = "event_undeliverable"
     EVENTS_STALLED = "events_stalled"
@@ -40,7 +42,7 @@ CASE_RULES = {
         CaseReason.REVERSAL_REFUSED,
         CaseReason.REVERSAL_UNCONFIRMED,
     ),
-    Rule.DOUBLE_PAYMENT: (CaseReason.PAID_TWICE, CaseReason.SEND_UNRECORDED),
+    Rule.DOUBLE_PAYMENT: (CaseReason.PAID_TWICE, CaseReason.DUPLICATE, CaseReason.SEND_UNRECORDED),
     Rule.EVENT_UNDELIVERABLE: (CaseReason.EVENT_UNDELIVERABLE,),
 }
 

@@ -34,14 +34,16 @@ class Measure(StrEnum):
     OPEN = "open"  # currency
     AT_STAKE = "at_stake"  # currency
     FOCUSED = "focused"
-    ASKED = "asked"  # inquiries spent, of open transactions outside the focused queue
+    UNANSWERED = (
+        "unanswered"  # inquiries in a row with no answer, of open transactions outside the focused queue
+    )
     CASES = "cases"  # reason
-    OPEN_SINCE = "open_since"  # second of the report
+    OPEN_SINCE = "open_since"  # second of the report, of those that are not pending
     FOCUSED_SINCE = "focused_since"  # second of the report
 
 
 AGES = (Measure.OPEN_SINCE, Measure.FOCUSED_SINCE)
-GAUGES = (Measure.OPEN, Measure.AT_STAKE, Measure.FOCUSED, Measure.ASKED, Measure.CASES, *AGES)
+GAUGES = (Measure.OPEN, Measure.AT_STAKE, Measure.FOCUSED, Measure.UNANSWERED, Measure.CASES, *AGES)
 COUNTERS = tuple(each for each in Measure if each not in GAUGES)
 # Alerts and the breaker need these to the second.
 SIGNALS = (

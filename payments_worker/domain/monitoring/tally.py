@@ -5,10 +5,11 @@ from collections import defaultdict
 from datetime import datetime, timedelta
 
 from ..evidence import Answer, Evidence, NoAnswerCause, Status
+from ..machines import InquiryPhase
 from ..model import NO_RECORD, NOT_SENT, OPEN_STATES, Origin, Source, State, Transaction
 from .measures import ANSWERED, BOUNDS_SECONDS, CREDENTIAL, FAILED, SUM, Count, Measure
 
-ASKED_MAX = 21
+UNANSWERED_MAX = 21
 # An imported timeout older than this says nothing about how its provider is doing now.
 _NEWS_FOR = timedelta(minutes=10)
 _NOT_SICKNESS = (NoAnswerCause.RATE_LIMITED, NoAnswerCause.OUR_REQUEST)
@@ -18,8 +19,9 @@ class Tally:
     def __init__(self) -> None:
         self._counts = defaultdict[tuple[str, Measure, str], int](int)
         self._seconds = defaultdict[tuple[str, Measure], list[float]](list)
-        # Changes in number and amount, by provider, currency, focus, inquiries and second of the report.
-        self._open = defaultdict[tuple[str, str, bool, int, int], list[int]](lambda: [0, 0])
+        # Changes in number and amount, by provider, currency, focus, unanswered inquiries and second of the
+        # report. A pending transaction has no second.
+        self._open = defaultdict[tuple[str, str, bool, int, int | None], list[int]](lambda: [0, 0])
 
     def transaction(self, before: Transaction | None, after: Transaction) -> None:
         """Call for each new or changed transaction."""
@@ -39,21 +41,23 @@ class Tally:
         if evidence.began_at is not None:
             self._call(before, evidence)
         # An inquiry that finds it at once shows nothing about how long a lost answer can take.
-        was_missing = before.progress.not_found_at or before.code == NO_RECORD
+        was_missing = before.inquiring.not_found_at or before.code == NO_RECORD
         if (was_missing or evidence.source is Source.CALLBACK) and _turned_up(before, after):
             self._seconds[before.provider, Measure.TURN_UP].append((now - before.reported_at).total_seconds())
 
     def counts(self) -> list[Count]:
         counts = self._counts.copy()
-        for (provider, currency, focused, inquiries, second), (number, amount) in self._open.items():
+        for (provider, currency, focused, unanswered, second), (number, amount) in self._open.items():
             counts[provider, Measure.OPEN, currency] += number
             counts[provider, Measure.AT_STAKE, currency] += amount
+            if second is None:
+                continue
             counts[provider, Measure.OPEN_SINCE, str(second)] += number
             if focused:
                 counts[provider, Measure.FOCUSED, ""] += number
                 counts[provider, Measure.FOCUSED_SINCE, str(second)] += number
-            else:
-                counts[provider, Measure.ASKED, str(min(inquiries, ASKED_MAX))] += number
+            elif unanswered:
+                counts[provider, Measure.UNANSWERED, str(min(unanswered, UNANSWERED_MAX))] += number
         for (provider, name), samples in self._seconds.items():
             samples.sort()
             counts[provider, name, SUM] = round(1000 * sum(samples[bisect_right(samples, 0) :]))
@@ -70,8 +74,10 @@ class Tally:
             transaction.provider,
             transaction.currency,
             transaction.focused,
-            transaction.progress.inquiries,
-            int(transaction.reported_at.timestamp()),
+            transaction.unanswered or 0,
+            None
+            if transaction.inquiring.phase is InquiryPhase.PENDING
+            else int(transaction.reported_at.timestamp()),
         ]
         sums[0] += sign
         sums[1] += sign * transaction.amount_minor
@@ -98,7 +104,7 @@ class Tally:
             self._counts[provider, Measure.FAILURES, ours or f"{after.decline_class}_decline"] += 1
 
     def _call(self, before: Transaction, evidence: Evidence) -> None:
-        provider, answer, progress = before.provider, evidence.answer, before.progress
+        provider, answer, due_at = before.provider, evidence.answer, before.inquiring.due_at
         self._counts[provider, Measure.CALLS, evidence.source] += 1
         cause = _cause(answer) if answer.status is Status.NO_ANSWER else None
         if cause:
@@ -109,10 +115,10 @@ class Tally:
             return
         if cause is None:
             self._counts[provider, Measure.INQUIRIES, ANSWERED] += 1
-        elif not progress.unanswered and cause not in _NOT_SICKNESS:
+        elif not before.unanswered and cause not in _NOT_SICKNESS:
             self._counts[provider, Measure.INQUIRIES, FAILED] += 1
-        if evidence.began_at and progress.inquire_at and progress.inquire_at <= evidence.began_at:
-            late = evidence.began_at - progress.inquire_at
+        if evidence.began_at and due_at and due_at <= evidence.began_at:
+            late = evidence.began_at - due_at
             self._seconds[provider, Measure.LATENESS].append(late.total_seconds())
 
 
@@ -120,8 +126,8 @@ def _turned_up(before: Transaction, after: Transaction) -> bool:
     """Whether the provider has just owned to the original request, with no resend to account for that."""
     return (
         before.timeout_type is not None
-        and after.progress.acknowledged
-        and not (before.progress.acknowledged or before.progress.resends)
+        and bool(after.acknowledged)
+        and not (before.acknowledged or before.sending.resends)
         and after.decided_by not in (Source.SETTLEMENT, Source.OPERATOR)
     )
 

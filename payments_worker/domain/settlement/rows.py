@@ -8,6 +8,8 @@ from enum import StrEnum
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ..books.entries import Books, Entry, Movement, Witness
+from ..books.listing import money
 from ..model import Kind
 
 
@@ -32,15 +34,6 @@ class Effect(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Role(StrEnum):
-    """What a row means for the transaction that it names."""
-
-    PAID = "paid"
-    RETURNED = "returned"
-    RESTORED = "restored"
-    FAILED = "failed"
-
-
 class Row(Struct, gc=False):
     line: int
     effect: Effect
@@ -51,105 +44,118 @@ class Row(Struct, gc=False):
     row_id: str | None = None
 
 
-class Entry(Struct, gc=False):
-    """A row as it is remembered."""
-
-    role: Role
-    amount_minor: int
-    currency: str
-    day: date | None = None
-    row_id: str | None = None
-    # A later report gave this row again, with the right amount.
-    corrected: bool = False
-    # Where it stands in the report at hand, if it does, and whether no earlier one had it.
-    line: int | None = None
-    is_new: bool = False
+_IN_CHARGE = {
+    Effect.FAILED: Movement.DECLINED,
+    Effect.REFUND_RETURNED: Movement.RESTORED,
+    Effect.TAKEN_BACK_RETURNED: Movement.RESTORED,
+    Effect.TAKEN_BACK: Movement.TAKEN_BACK,
+}
 
 
-def entries_of(rows: Sequence[Row], kind: Kind, amount_minor: int) -> list[Entry]:
-    """One report's rows about a transaction of this kind and amount."""
-    roles = map(_role_in_charge, rows) if kind is Kind.CHARGE else _roles_in_payout(rows, kind)
+def entries_of(rows: Sequence[Row], kind: Kind, currency: str, run: int) -> list[Entry]:
+    """One report's rows about a transaction of this kind and currency."""
+    is_incoming = kind in (Kind.CHARGE, Kind.CAPTURE)
+    movements = map(_movement_in_charge, rows) if is_incoming else _movements_in_payout(rows, kind)
     return [
         Entry(
-            role,
-            amount_minor if row.effect is Effect.REVERSED_IN_FULL else abs(row.amount_minor),
-            row.currency,
-            row.day,
-            row.row_id,
-            line=row.line,
-            is_new=True,
+            movement,
+            None if row.effect is Effect.REVERSED_IN_FULL else abs(row.amount_minor),
+            None if row.currency == currency else row.currency,
+            witness=Witness.SETTLEMENT,
+            movement_id=row.row_id,
+            is_total=row.effect is Effect.RETURNED_SO_FAR,
+            day=row.day,
+            runs=(run,),
         )
-        for row, role in zip(rows, roles, strict=True)
+        for row, movement in zip(rows, movements, strict=True)
     ]
 
 
-def _role_in_charge(row: Row) -> Role:
-    if row.effect is Effect.FAILED:
-        return Role.FAILED
-    if row.effect is Effect.REFUND_RETURNED:
-        return Role.RESTORED
-    return Role.PAID if row.effect is Effect.SUCCESS and row.amount_minor >= 0 else Role.RETURNED
+def _movement_in_charge(row: Row) -> Movement:
+    is_paid = row.effect is Effect.SUCCESS and row.amount_minor >= 0
+    return _IN_CHARGE.get(row.effect, Movement.TAKEN if is_paid else Movement.GIVEN_BACK)
 
 
-def _roles_in_payout(rows: Sequence[Row], kind: Kind) -> Iterator[Role]:
+def _movements_in_payout(rows: Sequence[Row], kind: Kind) -> Iterator[Movement]:
     """Reports write money going out with either sign, so the first such row sets the direction."""
-    own = (Effect.SUCCESS, Effect.REFUND) if kind is Kind.REFUND else (Effect.SUCCESS,)
+    own = (Effect.SUCCESS,) if kind is Kind.TRANSFER else (Effect.SUCCESS, Effect.REFUND)
     first = next((row for row in rows if row.effect in own), None)
-    if first is None and kind is Kind.REFUND:
+    if first is None and kind is not Kind.TRANSFER:
         # To many providers, a refund is a cancel that takes money out.
-        first = next((row for row in rows if row.effect is Effect.REVERSED and row.amount_minor < 0), None)
-        own = (Effect.REVERSED,)
+        cancels = (row for row in rows if row.effect is Effect.REVERSED)
+        first, own = (
+            next((row for row in cancels if row.amount_minor < 0 or kind is Kind.VOID), None),
+            (Effect.REVERSED,),
+        )
     for row in rows:
         if row.effect in (Effect.FAILED, Effect.REFUND_RETURNED):
-            yield Role.FAILED
+            yield Movement.DECLINED
         elif first and row.effect in own and (row.amount_minor < 0) == (first.amount_minor < 0):
-            yield Role.PAID
+            yield Movement.TAKEN
         else:
-            yield Role.RETURNED
+            yield _IN_CHARGE.get(row.effect, Movement.GIVEN_BACK)
 
 
 # A key for the known entry and one for the new; they are the same row if both have one and it is equal.
 _Key = Callable[[Entry], object]
 _LIKENESSES: tuple[tuple[_Key, _Key], ...] = (
-    (lambda old: old.row_id, lambda new: new.row_id),
-    (lambda old: not old.row_id and old.day, lambda new: new.day),
-    (lambda old: old.day, lambda new: not new.row_id and new.day),
-    (lambda old: not old.row_id and not old.day, lambda new: True),
-    (lambda old: not old.row_id, lambda new: not new.day),
-    (lambda old: not old.day, lambda new: not new.row_id),
-    (lambda old: True, lambda new: not new.row_id and not new.day),
+    (lambda old: old.movement_id, lambda new: new.movement_id),
+    (lambda old: not old.movement_id and old.day, lambda new: new.day),
+    (lambda old: old.day, lambda new: not new.movement_id and new.day),
+    (lambda old: not old.movement_id and not old.day, lambda new: True),
+    (lambda old: not old.movement_id, lambda new: not new.day),
+    (lambda old: not old.day, lambda new: not new.movement_id),
+    (lambda old: True, lambda new: not new.movement_id and not new.day),
 )
 
 
-def merge(known: Sequence[Entry], arrived: Sequence[Entry], amount_minor: int, currency: str) -> list[Entry]:
-    """All that is now known. Each known row stands for one arrived row at most: identical rows are two."""
-    if not known:
-        return list(arrived)
-    books, new = [replace(each) for each in known], [replace(each) for each in arrived]
-    for old, same in _pairs(books, new, lambda each: (each.role, each.amount_minor, each.currency)):
-        old.line, old.day, old.row_id = same.line, old.day or same.day, old.row_id or same.row_id
-        same.is_new = False
-    new = [each for each in new if each.is_new]
+def merge(books: Books, arrived: Sequence[Entry], amount_minor: int) -> tuple[Books, list[Entry]]:
+    """The books with these rows, and each row's entry there: the very one that arrived, if it is new.
 
-    right = (amount_minor, currency)
-    dropped = [each for each in books if each.role is Role.PAID and each.line is None and not each.corrected]
-    wrong = [each for each in dropped if (each.amount_minor, each.currency) != right]
-    corrections = [each for each in new if (each.amount_minor, each.currency) == right]
-    for old, _ in _pairs(wrong, corrections, lambda each: each.role):
-        old.corrected = True
-    return books + new
+    Each known row stands for one arrived row at most: identical rows are two.
+    """
+    merged, known = list(arrived), list(books)
+    rows = {index: each for index, each in enumerate(books) if each.witness is Witness.SETTLEMENT}
+    new = dict(enumerate(arrived))
+
+    def facts(entry: Entry) -> object:
+        # A chargeback may have been listed before as a plain return.
+        movement = Movement.GIVEN_BACK if entry.movement is Movement.TAKEN_BACK else entry.movement
+        return (
+            movement,
+            entry.is_total,
+            amount_minor if entry.amount_minor is None else entry.amount_minor,
+            entry.currency,
+        )
+
+    for index, position in list(_pairs(rows, new, facts)):
+        old, same = rows.pop(index), new.pop(position)
+        runs = old.runs if same.runs[0] in old.runs else old.runs + same.runs
+        details = {"day": old.day or same.day, "movement_id": old.movement_id or same.movement_id}
+        known[index] = merged[position] = replace(old, runs=runs, **details)
+    wrong = {key: each for key, each in rows.items() if each.counts and _is_wrong(each, amount_minor)}
+    corrections = {key: each for key, each in new.items() if not _is_wrong(each, amount_minor)}
+    for index, position in _pairs(wrong, corrections, lambda each: each.movement):
+        known[index] = replace(known[index], corrected_in=new[position].runs[0])
+    return (*known, *new.values()), merged
 
 
-def _pairs(known: list[Entry], arrived: list[Entry], facts: _Key) -> Iterator[tuple[Entry, Entry]]:
-    """Rows with equal facts that neither id nor day tells apart, the surest pairs first."""
-    paired: set[int] = set()
-    for old_key, new_key in _LIKENESSES:
-        waiting: dict[object, deque[Entry]] = defaultdict(deque)
-        for old in known:
-            if id(old) not in paired and (key := old_key(old)):
-                waiting[facts(old), key].append(old)
-        for new in arrived if waiting else ():
-            if id(new) not in paired and (candidates := waiting.get((facts(new), new_key(new)))):
-                old = candidates.popleft()
-                paired.update((id(old), id(new)))
-                yield old, new
+def _is_wrong(entry: Entry, amount_minor: int) -> bool:
+    if entry.movement is Movement.TAKEN:
+        return money(entry) != (amount_minor, None)
+    return entry.currency is not None or (entry.amount_minor or 0) > amount_minor
+
+
+def _pairs(known: dict[int, Entry], arrived: dict[int, Entry], facts: _Key) -> Iterator[tuple[int, int]]:
+    """The keys of rows with equal facts that neither id nor day tells apart, the surest pairs first."""
+    known, arrived = dict(known), dict(arrived)
+    for old_key, new_key in _LIKENESSES if known else ():
+        waiting: dict[object, deque[int]] = defaultdict(deque)
+        for index, old in known.items():
+            if key := old_key(old):
+                waiting[facts(old), key].append(index)
+        for position, new in list(arrived.items()) if waiting else ():
+            if candidates := waiting.get((facts(new), new_key(new))):
+                index = candidates.popleft()
+                del known[index], arrived[position]
+                yield index, position

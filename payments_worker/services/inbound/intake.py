@@ -10,9 +10,10 @@ import structlog
 
 from ...domain.commands import Report
 from ...domain.decision import Outcome
-from ...domain.model import Origin, State
+from ...domain.model import OPERATIONS, Origin, State
 from ..core import Core
 from ..forms import BadInput, ReportForm, TransactionForm, is_storable, read_form
+from ..policies import new_attempts_lack
 from ..writing.apply import apply
 from .evidence import apply_early
 
@@ -34,6 +35,7 @@ _VERDICTS = {
     Outcome.APPLIED: Verdict.ACCEPTED,
     Outcome.REPEATED: Verdict.REPEATED,
     Outcome.CONFLICT: Verdict.CONFLICT,
+    Outcome.REFUSED: Verdict.INVALID,
 }
 
 
@@ -68,16 +70,13 @@ def report_timeouts(
         for _, report in accepted:
             prepare(report)
     # No lock: the gateway may still hold it, and a report must be taken while Redis is down.
-    changes = apply(core, (report for _, report in accepted), lock=False, dry_run=dry_run)
-    for (receipt, _), change in zip(accepted, changes, strict=True):
-        receipt.verdict, receipt.detail = (
-            _VERDICTS.get(change.outcome or Outcome.ERROR, Verdict.ERROR),
-            change.detail,
-        )
-        if transaction := change.transaction:
+    results = apply(core, (report for _, report in accepted), lock=False, dry_run=dry_run)
+    for (receipt, _), result in zip(accepted, results, strict=True):
+        receipt.verdict, receipt.detail = _VERDICTS.get(result.outcome, Verdict.ERROR), result.detail
+        if transaction := result.transaction:
             receipt.payment_id, receipt.state = transaction.payment_id, transaction.state
     if not dry_run:
-        apply_early(core, changes)
+        apply_early(core, results)
     return receipts
 
 
@@ -89,6 +88,17 @@ def transaction_fields(core: Core, form: TransactionForm, provider: str | None) 
         core.check_provider(provider)
     for name in alternates or ():
         core.check_provider(name, "alternate_requests")
+    if form.renewal and form.kind in OPERATIONS:
+        raise BadInput(f"renewal: a {form.kind} is not renewed")
+    if (
+        form.renewal
+        and request is not None
+        and provider
+        and (lack := new_attempts_lack(core.adapters[provider]))
+    ):
+        raise BadInput(
+            f"renewal: {provider} could not be asked about a new attempt ({lack}); leave renewal out"
+        )
     if request is None and not alternates:
         return fields
     if not core.vault.key_ids:

@@ -4,16 +4,18 @@ import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from ...domain.inquiries import JITTER_MAX
+from ...domain.machines import Hold
 from ...domain.model import TimeoutType
 from ...domain.monitoring.alerts import CASE_RULES, Condition, Rule
 from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.monitoring.measures import ANSWERED, CREDENTIAL, SIGNALS, Measure, Readings
-from ...domain.schedule import JITTER_MAX
 from ...domain.timeouts import in_words
 from ...settings.alerts import CountRule
 from ...store import alerts, health, measures, redelivery
 from ...store.measures import ByProvider
 from ..core import Core
+from ..work import holds
 from . import liveness
 
 # A rule, its provider, a count and a summary. Summaries hold no text of a report's or a provider's.
@@ -37,6 +39,7 @@ def holding(core: Core, now: datetime) -> list[Condition]:
         *_unresolved(core, totals, now),
         *_cases(totals),
         *_stalled(core, now),
+        *_held(core),
         *_degraded(core),
         *_silent(core, firing, now),
     )
@@ -77,7 +80,9 @@ def _still_refused(core: Core, totals: ByProvider, firing: set[tuple[Rule, str |
 def _unresolved(core: Core, totals: ByProvider, now: datetime) -> _Found:
     retries = core.settings.alerts.recovery_failure.retries
     for provider, readings in totals.items():
-        asked = sum(count for inquiries, count in readings[Measure.ASKED].items() if int(inquiries) > retries)
+        asked = sum(
+            count for inquiries, count in readings[Measure.UNANSWERED].items() if int(inquiries) > retries
+        )
         if count := asked + readings.total(Measure.FOCUSED):
             summary = f"Transactions still unresolved after {retries} retries, or focused: {count:,}."
             yield Rule.RECOVERY_FAILURE, provider, count, summary
@@ -122,6 +127,12 @@ def _stalled(core: Core, now: datetime) -> _Found:
         cause = f"Pushes fail with: {pushes.usual_error}." if pushes.usual_error else "No push has failed."
         summary = f"Payments with events waiting: {pushes.waiting:,}, the oldest for over {in_words(after)}."
         yield Rule.EVENTS_STALLED, None, pushes.waiting, f"{summary} {cause}"
+
+
+def _held(core: Core) -> _Found:
+    for group in holds.lasting(core):
+        rule = Rule.BRAKE if group.hold is Hold.BRAKE else Rule.LOOKUP_BLIND
+        yield rule, group.provider, group.count, holds.describe(group)
 
 
 def _degraded(core: Core) -> _Found:

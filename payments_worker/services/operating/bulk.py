@@ -14,7 +14,7 @@ from ...store import audit, search
 from ...store.search import Filter
 from ..core import Core
 from ..forms import BadInput
-from ..writing.changes import Change
+from ..writing import changes
 from . import operators
 
 BATCH = 500
@@ -109,9 +109,9 @@ def resolve(
         due = (
             search.still_matching(core.database, scope(targets), ids) if isinstance(targets, Filter) else ids
         )
-        changes = operators.resolve(core, due, state, actor, reason, dry_run=dry_run)
+        results = operators.resolve(core, due, state, actor, reason, dry_run=dry_run)
         left = [Result(each, Outcome.NOTED, "it no longer matches the filter") for each in {*ids} - {*due}]
-        return [_result(each, noted=Outcome.REFUSED) for each in changes] + left
+        return [_result(each, noted=Outcome.REFUSED) for each in results] + left
 
     summary = _run(core, targets, act, Summary(dry_run), on_progress)
     _record(core, f"resolve as {state}", targets, summary, actor, reason)
@@ -192,6 +192,6 @@ def _set_locked_aside(results: list[Result], locked: list[Result]) -> list[Resul
     return [each for each in results if each.outcome is not Outcome.LOCKED]
 
 
-def _result(change: Change, noted: Outcome = Outcome.NOTED) -> Result:
+def _result(change: changes.Result, noted: Outcome = Outcome.NOTED) -> Result:
     outcome = noted if change.outcome is Outcome.NOTED else change.outcome
-    return Result(change.transaction_id or "", outcome or Outcome.ERROR, change.detail)
+    return Result(change.transaction_id or "", outcome, change.detail)

@@ -1,20 +1,18 @@
 """Rule 12: what operators do goes through the same rules, with their name and reason."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 
-from ...domain.commands import Redrive
-from ...domain.evidence import Answer, Evidence, Status
-from ...domain.model import Source, State
-from ...domain.policy import Mode
-from ...domain.reversals import MODE_POLL
+from ...domain.commands import Redrive, Resolve
+from ...domain.model import State
+from ...domain.policy import POLL, Mode
 from ...store import modes
 from ..core import Core
 from ..forms import Form, Reason, Text, read_form
 from ..policies import FRESH_FOR
 from ..work.sweep import wake_due
 from ..writing.apply import apply
-from ..writing.changes import Change
+from ..writing.changes import Result
 
 RESOLUTIONS = (State.SUCCESS, State.FAILED, State.REVERSED)
 
@@ -37,7 +35,7 @@ def redrive(
     reason: str | None,
     *,
     dry_run: bool = False,
-) -> list[Change]:
+) -> list[Result]:
     # No lock: this only makes an inquiry due, and that inquiry waits for the lock itself.
     commands = (Redrive(each, actor, reason) for each in transaction_ids)
     return apply(core, commands, lock=False, dry_run=dry_run)
@@ -50,10 +48,15 @@ def resolve(
     actor: str,
     reason: str,
     *,
+    versions: Mapping[str, int] | None = None,
+    paid_minor: int | None = None,
     dry_run: bool = False,
-) -> list[Change]:
-    answer = Answer(Status(state), reason=reason)
-    commands = (Evidence(each, Source.OPERATOR, answer, actor=actor) for each in transaction_ids)
+) -> list[Result]:
+    """Rule 20: `versions` are those that the operator was shown. One that has changed since is a CONFLICT."""
+    commands = (
+        Resolve(each, state, actor, reason, (versions or {}).get(each), paid_minor)
+        for each in transaction_ids
+    )
     return apply(core, commands, dry_run=dry_run)
 
 
@@ -63,7 +66,7 @@ def switch_mode(core: Core, provider: str, mode: Mode | None, actor: str, reason
     check_signature(actor, reason or None)
     now = core.clock.now()
     modes.switch(core.database, provider, mode, actor, reason or "", now)
-    modes.hurry_reviews(core.database, provider, now + MODE_POLL, now + FRESH_FOR)
+    modes.hurry_reviews(core.database, provider, now + POLL, now + FRESH_FOR)
     policy = core.policies.refresh(now)
     wake_due(core, now, now + timedelta(seconds=1))
     return policy.providers[provider].mode

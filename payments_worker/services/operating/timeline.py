@@ -9,10 +9,12 @@ from msgspec import Struct
 
 from ...domain.decision import Action, HistoryEntry
 from ...domain.evidence import Status
+from ...domain.inquiries import checked_since, overdue_at
+from ...domain.machines import Hold, InquiryPhase
 from ...domain.model import Payment, Source, State, Transaction
 from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.policy import Mode, Policy
-from ...domain.schedule import checked_since
+from ...domain.work import held_by, reversal_due_at
 from ...store import cases, events, history, redelivery
 from ..core import Core
 
@@ -24,12 +26,14 @@ _SOURCES = {
     Source.REVERSAL: "Reversal",
     Source.GATEWAY: "The gateway",
     Source.SETTLEMENT: "The settlement file",
+    Source.OPERATION: "An operation on it",
 }
 _ANSWERS = {
     Status.SUCCESS: "it succeeded",
     Status.FAILED: "it failed",
     Status.PROCESSING: "still processing",
-    Status.REVERSED: "it is reversed",
+    Status.REVERSED: "money went back",
+    Status.RETURNED: "money was taken back",
     Status.NOT_FOUND: "not found",
     Status.NO_ANSWER: "no answer",
     Status.HINT: "something has changed, so we ask",
@@ -44,7 +48,19 @@ _ACTIONS = {
     Action.CANCELLED: "Payment cancelled",
     Action.PLANNED: "Planned",
     Action.WITHDRAWN: "Called off",
+    Action.PENDING: "Pending at the provider",
+    Action.HELD: "Held",
+    Action.RELEASED: "Released",
+    Action.BELIEVED: "Not found, and believed",
     Action.OBSERVED: "Held back by observe mode",
+}
+_RELEASE = "`payments-worker providers release {provider}`"
+_HOLDS = {
+    Hold.CONTROL: "Act on the not-found, once a control shows that the look-up works",
+    Hold.BLIND: f"Ask afresh, once the look-up works again or after {_RELEASE}",
+    Hold.NO_CONTROL: f"Ask afresh, once anything is found at {{provider}} or after {_RELEASE}",
+    Hold.PERMIT: "{reverse}, once the brake has counted it",
+    Hold.BRAKE: f"{{reverse}}, after {_RELEASE}",
 }
 
 
@@ -94,7 +110,7 @@ def describe(entry: HistoryEntry) -> str:
     if entry.action is not Action.EVIDENCE:
         text = _ACTIONS.get(entry.action, entry.action) + (f" by {entry.actor}" if entry.actor else "")
     elif entry.source is Source.OPERATOR:
-        verb = "resolved" if entry.previous_state else "asked, to no effect, to resolve"
+        verb = "resolved" if entry.previous_state else "asked to resolve"
         text = f"{entry.actor} {verb} it as {entry.status}"
     else:
         answer = _ANSWERS[entry.status or Status.NO_ANSWER]
@@ -131,13 +147,18 @@ def _case_lines(case: cases.Case) -> Iterator[Line]:
 
 
 def _steps(transaction: Transaction, policy: Policy, now: datetime) -> list[Step]:
-    progress, provider, own = transaction.progress, transaction.provider, policy.of(transaction)
+    provider, own, reversing = transaction.provider, policy.of(transaction), transaction.reversing
+    inquiring, reverse = transaction.inquiring, f"Reverse it ({reversing and reversing.reason})"
     calls = [
-        (progress.extra_inquiry_at, f"Ask {provider}, outside the schedule", False),
-        (progress.inquire_at, f"{'Ask' if transaction.is_open else 'Recheck with'} {provider}", False),
-        (progress.send_at, f"{'Send' if transaction.state is State.PENDING else 'Resend'} it", True),
-        (progress.reverse_at, f"Reverse it ({progress.reversal})", True),
-        (progress.renew_at, "Try the renewal again", True),
+        (inquiring.extra_at, f"Ask {provider}, outside the schedule", False),
+        (inquiring.due_at, f"{'Ask' if transaction.is_open else 'Recheck with'} {provider}", False),
+        (
+            transaction.sending.due_at,
+            f"{'Send' if transaction.state is State.PENDING else 'Resend'} it",
+            True,
+        ),
+        (reversal_due_at(transaction), reverse, True),
+        (transaction.renew_at, "Try the renewal again", True),
     ]
     planned: list[tuple[datetime | None, str]] = []
     for at, text, moves_money in calls:
@@ -149,12 +170,20 @@ def _steps(transaction: Transaction, policy: Policy, now: datetime) -> list[Step
             planned.append((at, f"{text}; its breaker is open, so only a few calls go until it answers"))
         elif at:
             planned.append((at, text))
-    if progress.busy_until:
-        planned.append((progress.busy_until, "Ask what became of the call under way, unless it has answered"))
-    if progress.reversal_withheld and not progress.reverse_at and transaction.state is not State.REVERSED:
-        planned.append((None, f"Reverse it ({progress.reversal}), once {provider} is made active"))
+    if transaction.intent:
+        planned.append(
+            (transaction.intent.until, "Ask what became of the call under way, unless it has answered")
+        )
+    if reversing and reversing.withheld and transaction.state is not State.REVERSED:
+        planned.append((None, f"{reverse}, once {provider} is made active"))
+    elif held := held_by(transaction):
+        planned.append((None, _HOLDS[held.hold].format(provider=provider, reverse=reverse)))
+    elif reversing and not reversing.sent and not reversing.due_at and transaction.state is State.SUCCESS:
+        planned.append((None, f"{reverse}, once an inquiry has confirmed the success that we keep"))
     if transaction.state is State.PENDING and not planned:
-        planned.append((progress.review_at, "Start asking, unless the gateway has told us the outcome"))
+        planned.append((transaction.review_at, "Start asking, unless the gateway has told us the outcome"))
+    elif inquiring.phase is InquiryPhase.PENDING:
+        planned.append((overdue_at(own, transaction), "Open a case, if it is still pending"))
     elif transaction.is_open and not transaction.focused:
         planned.append((checked_since(transaction) + own.focus_after, "Open a case, if it is still unknown"))
     elif transaction.is_open and not planned:

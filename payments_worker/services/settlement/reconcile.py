@@ -7,22 +7,25 @@ from datetime import date, datetime
 from functools import partial
 from typing import Protocol
 
+from ...domain.commands import Settle
 from ...domain.decision import Outcome
-from ...domain.evidence import Evidence
-from ...domain.model import Source
 from ...domain.settlement.days import Calendar
-from ...domain.settlement.judging import Finding, judge, judge_by_ledger
-from ...domain.settlement.rows import Row, entries_of, merge
+from ...domain.settlement.findings import Finding
+from ...domain.settlement.ledger import compare
 from ...files import FileError
 from ...providers.settlement import SettlementSource
-from ...store import payments
-from ...store.settlement.books import Books
+from ...store.settlement import runs
+from ...store.settlement.exceptions import Exceptions
 from ...store.settlement.runs import Run
 from ...store.settlement.staging import Staged, Staging, staging
 from ..core import Core
 from ..inbound.evidence import receive
-from ..writing.apply import apply
+from ..writing.apply import UNREADABLE, apply
+from ..writing.changes import Result
 from .reading import unknown_status
+
+# Later than every run that is kept.
+_DRY_RUN = 2**62
 
 
 class SettlementReport(Protocol):
@@ -66,14 +69,18 @@ def reconcile(core: Core, provider: str, report: SettlementReport, options: Opti
     options = options or Options()
     with staging(core.database, provider, dry_run=options.dry_run) as staged:
         _stage(staged, report, options)
-        books, now = Books(staged), core.clock.now()
-        outcomes = _judge_ours(core, staged, books, report.name, options)
+        exceptions, now = Exceptions(staged), core.clock.now()
+        run_id = None if options.dry_run else runs.start(core.database, provider, report.name, now)
+        outcomes = _settle_ours(core, staged, exceptions, run_id, report.name, options)
         days = set(report.days if options.days is None else options.days)
-        _find_absent(core, staged, books, report, days, now, options)
+        _find_absent(core, staged, exceptions, report, days, now, options)
 
+        for ids in exceptions.missing():
+            _settle(core, [Settle(each, run_id or _DRY_RUN, report.name, []) for each in ids], run_id)
         known_lines = staged.count_known_lines(everywhere=options.ledger is not None)
-        exceptions, lines_with_exceptions = books.count_findings()
+        counts, lines_with_exceptions = exceptions.count_findings()
         run = Run(
+            id=run_id,
             provider=provider,
             source=report.name,
             at=now,
@@ -83,14 +90,14 @@ def reconcile(core: Core, provider: str, report: SettlementReport, options: Opti
             resolved=outcomes[Outcome.APPLIED],
             deferred=outcomes[Outcome.LOCKED],
             not_ours=report.count - known_lines,
-            exceptions=exceptions,
+            exceptions=counts,
             totals=staged.totals(),
         )
         if options.on_exception:
-            for finding in books.findings():
+            for finding in exceptions.findings():
                 options.on_exception(finding)
         if not options.dry_run:
-            run.id = books.write(run)
+            exceptions.write(run)
     return run
 
 
@@ -107,13 +114,18 @@ def _stage(staged: Staging, report: SettlementReport, options: Options) -> None:
         raise unknown_status(*unknown)
 
 
-def _judge_ours(core: Core, staged: Staging, books: Books, source: str, options: Options) -> Counter[Outcome]:
+def _settle_ours(
+    core: Core, staged: Staging, exceptions: Exceptions, run_id: int | None, source: str, options: Options
+) -> Counter[Outcome]:
     outcomes: Counter[Outcome] = Counter()
-    books.remember_agreeing()
     done, total = 0, staged.count_to_judge()
     for batch in staged.to_judge():
-        evidence = _judge_batch(core, books, batch, source)
-        outcomes.update(_learn(core, evidence, options.dry_run))
+        results = _settle(
+            core, [Settle(key, run_id or _DRY_RUN, source, rows) for key, rows in batch.items()], run_id
+        )
+        exceptions.add_findings([finding for each in results for finding in each.reply.findings])
+        # A payment that is set aside has its case, and must not hold up every report that lists it.
+        outcomes.update(each.outcome for each in results if each.detail != UNREADABLE)
         done += len(batch)
         options.progress("Matching", done, total)
     if failures := outcomes[Outcome.ERROR]:
@@ -121,43 +133,28 @@ def _judge_ours(core: Core, staged: Staging, books: Books, source: str, options:
     return outcomes
 
 
-def _judge_batch(core: Core, books: Books, batch: dict[str, list[Row]], source: str) -> list[Evidence]:
-    loaded = payments.load(core.database, transaction_ids=list(batch))
-    transactions = {each.id: each for payment in loaded.values() for each in payment.transactions}
-    known = books.known(batch)
-    entries, findings, explained, evidence = {}, [], [], []
-    for key, rows in batch.items():
-        if (transaction := transactions.get(key)) is None:
-            continue
-        arrived = entries_of(rows, transaction.kind, transaction.amount_minor)
-        entries[key] = merge(known.get(key, ()), arrived, transaction.amount_minor, transaction.currency)
-        judgement = judge(transaction, entries[key], source)
-        findings += judgement.findings
-        explained += [(key, reason) for reason in judgement.explained]
-        evidence += [
-            Evidence(key, Source.SETTLEMENT, each, transaction.provider) for each in judgement.answers
-        ]
-    books.remember(entries)
-    books.add_findings(findings)
-    books.explain(explained)
-    return evidence
-
-
-def _learn(core: Core, evidence: list[Evidence], dry_run: bool) -> list[Outcome]:
-    """Each distinct outcome of each transaction. What finds its lock taken waits in the inbox."""
-    changes = apply(core, evidence, dry_run=dry_run)
-    held = [each for each, change in zip(evidence, changes, strict=True) if change.outcome is Outcome.LOCKED]
-    if held:
-        changes = [change for change in changes if change.outcome is not Outcome.LOCKED] + receive(core, held)
-    return [
-        outcome for _, outcome in {(each.transaction_id, each.outcome or Outcome.LOCKED) for each in changes}
+def _settle(core: Core, commands: list[Settle], run_id: int | None) -> list[Result]:
+    """What finds its lock taken waits in the inbox, and its exceptions are those that it will then raise."""
+    if run_id is None:
+        return apply(core, commands, dry_run=True)
+    runs.add_subjects(core.database, run_id, [each.transaction_id for each in commands])
+    results = apply(core, commands)
+    held = [
+        command for command, each in zip(commands, results, strict=True) if each.outcome is Outcome.LOCKED
     ]
+    if not held:
+        return results
+    foreseen = apply(core, held, dry_run=True)
+    later = receive(core, held)
+    for each, dry in zip(later, foreseen, strict=True):
+        each.reply.findings = dry.reply.findings
+    return [each for each in results if each.outcome is not Outcome.LOCKED] + later
 
 
 def _find_absent(
     core: Core,
     staged: Staging,
-    books: Books,
+    exceptions: Exceptions,
     report: SettlementReport,
     days: set[date],
     now: datetime,
@@ -169,20 +166,20 @@ def _find_absent(
         calendar = replace(calendar, dated_by_settlement=report.dated_by_settlement)
     # An API gives the books of our own account, and not those of an account that `lookup` names.
     elsewhere = "account" if isinstance(adapter, SettlementSource) else None
-    earlier = books.days_imported()
+    earlier = exceptions.days_imported()
     windows = calendar.windows(days, earlier, now, again=options.is_pull and not days <= earlier.keys())
     heard_before = calendar.listed_before(max(days)) if options.is_pull else None
-    books.find_missing(windows, settings.lists, elsewhere, heard_before)
+    exceptions.find_missing(windows, settings.lists, elsewhere, heard_before)
     if options.ledger is None:
         return
     overdue = calendar.overdue(days or options.ledger.days, now)
     for batch in staged.to_compare():
-        books.add_findings(
+        exceptions.add_findings(
             [
                 finding
                 for key, ledger, rows in batch
                 if rows or ledger[0].day is None or ledger[0].day in overdue
-                for finding in judge_by_ledger(key, ledger, rows)
+                for finding in compare(key, ledger, rows)
             ]
         )
-    books.drop_repeated_findings()
+    exceptions.drop_repeated_findings()

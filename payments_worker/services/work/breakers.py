@@ -5,8 +5,8 @@ from datetime import datetime
 
 import structlog
 
-from ...domain.evidence import Evidence, Status
-from ...domain.model import Payment, Queue, Source
+from ...domain.evidence import Answer, Status
+from ...domain.model import Payment, Queue
 from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...runtime.wakeups import Wakeup
 from ...store import health, work
@@ -35,19 +35,20 @@ def claim_probes(core: Core, lane: Lane, most: int, now: datetime, lease: dateti
     return claimed | work.claim(database, lane, 1, now, lease)
 
 
-def hear(core: Core, provider: str, calls: Iterable[Evidence]) -> None:
-    """Call before recording: while the breaker is open, an inquiry that failed is not spent."""
+def note_answers(core: Core, provider: str, answers: Iterable[tuple[datetime, Answer]]) -> float | None:
+    """Each comes with the time at which its call began.
+
+    While the breaker is open, a failed inquiry is not spent. This gives the seconds until it is made again.
+    """
     now = core.clock.now()
     breaker = core.policies.current(now).providers[provider].breaker
     if breaker is None or breaker_state(breaker, now) is not BreakerState.OPEN:
-        return
-    answered = False
-    for call in calls:
-        if call.answer.status is not Status.NO_ANSWER:
-            answered |= (call.began_at or now) >= breaker.opened_at
-        elif call.source is Source.INQUIRY and call.answer.retry_after_seconds is None:
-            call.answer.retry_after_seconds = _ASK_AGAIN_SECONDS
+        return None
+    answered = any(
+        answer.status is not Status.NO_ANSWER and at >= breaker.opened_at for at, answer in answers
+    )
     if answered and health.close_breaker(core.database, provider, now):
         log.info("breaker.closed", provider=provider)
         core.policies.refresh(now)
         core.waker.wake([Wakeup(queue, provider) for queue in (Queue.INQUIRY, Queue.FOCUSED)], now)
+    return _ASK_AGAIN_SECONDS

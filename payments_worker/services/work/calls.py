@@ -1,11 +1,11 @@
 """Calls to a provider: claiming the due ones, and recording their answers."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from operator import attrgetter
 
-from ...domain import schedule
+from ...domain import requests
 from ...domain.commands import Begin
 from ...domain.decision import Outcome
 from ...domain.evidence import Answer, Evidence, Status, no_answer
@@ -13,10 +13,11 @@ from ...domain.intents import WRITE_MARGIN
 from ...domain.model import Payment, Source, Transaction
 from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.policy import LAST_CHANCE_FACTOR, Mode, ProviderPolicy, inquiry_timeout_factor, timeout_factor
+from ...domain.work import is_due, only_inquiry_is_due
 from ...providers.facts import facts_of
 from ...providers.replies import guarded
 from ...runtime.drain import WAIT_MAX_SECONDS, Claim
-from ...runtime.locks import Hold
+from ...runtime.locks import Acquisition
 from ...runtime.redis_link import RedisUnavailable
 from ...runtime.wakeups import Wakeup
 from ...store import inbox, work
@@ -24,8 +25,8 @@ from ...store.work import Lane
 from ...transport.messages import Job, Operation
 from ..core import Core
 from ..inbound.evidence import RETRY_AFTER, wake_for_retry
-from ..writing.apply import locked, write
-from ..writing.changes import Change
+from ..writing.apply import write, write_locked
+from ..writing.changes import Change, Result
 from . import breakers
 from .admission import admit
 
@@ -35,11 +36,21 @@ class Call:
     source: Source
     transaction_id: str
     began_at: datetime
-    # An inquiry has a lease, and the payment as claimed. A call that moves money has the lock.
-    lease: datetime | None = None
-    payment: Payment | None = None
-    hold: Hold | None = None
-    change: Change | None = None
+    # Of its answer. A batch that failed half-way comes again, and must not apply that twice.
+    result: Result | None = field(default=None, init=False)
+
+
+@dataclass(slots=True)
+class Inquiry(Call):
+    lease: datetime
+    # As claimed.
+    payment: Payment
+    version: int
+
+
+@dataclass(slots=True)
+class MoneyCall(Call):
+    locks: Acquisition
 
 
 class ProviderCalls:
@@ -69,7 +80,7 @@ class ProviderCalls:
         else:
             claimed = work.claim(core.database, self._lane, allowed, now, lease)
         more_in_seconds = 0 if len(claimed) == most else wait_seconds
-        taken = core.locks.taken(list(claimed)) if claimed else frozenset()
+        taken = core.locks.held_by_others(list(claimed)) if claimed else frozenset()
         self._put_back(dict.fromkeys(taken, lease))
 
         jobs, moves, timing = [], [], _timing(policy, None, factor, started)
@@ -77,8 +88,8 @@ class ProviderCalls:
             transaction = payment.find(transaction_id)
             if transaction is None or transaction_id in taken:
                 continue
-            if schedule.only_inquiry_is_due(transaction.progress, now):
-                call = Call(Source.INQUIRY, transaction_id, now, lease, payment)
+            if only_inquiry_is_due(transaction, now):
+                call = Inquiry(Source.INQUIRY, transaction_id, now, lease, payment, transaction.version)
                 if policy.growth:
                     timing = _timing(policy, transaction, factor, started)
                 jobs.append(Job(guarded(self._adapter.inquire(facts_of(transaction))), *timing, call))
@@ -87,31 +98,47 @@ class ProviderCalls:
         return Claim(jobs + self._begin(moves, lease, policy) if moves else jobs, more_in_seconds)
 
     def record(self, jobs: list[Job]) -> dict[str, str]:
-        core = self._core
-        calls: list[Call] = [job.subject for job in jobs]
-        changes = [self._change(job) for job in jobs]
-        heard = (each.command for each in changes if isinstance(each.command, Evidence))
-        breakers.hear(core, self._lane.provider, heard)
-        # A batch that failed half-way comes again, and what it had committed must not be applied twice.
-        inquiries = [each for each in changes if each.outcome is None and each.lease]
-        moves = [each for each in changes if each.outcome is None and not each.lease]
-        with locked(core, inquiries) as free:
-            write(core, free + moves)
-        for call in calls:
-            if call.hold:
-                core.locks.release([call.transaction_id], call.hold)
-        self._keep_for_later([each for each in changes if each.outcome is Outcome.LOCKED])
-        return {
-            call.transaction_id: _summary(job, change)
-            for call, job, change in zip(calls, jobs, changes, strict=True)
-        }
+        core, provider = self._core, self._lane.provider
+        answers: list[tuple[Call, Answer]] = [
+            (job.subject, job.result or no_answer(f"the call failed ({type(job.error).__name__})"))
+            for job in jobs
+        ]
+        quiet = [each.retry_after_seconds or 0 for _, each in answers if each.status is Status.NO_ANSWER]
+        if any(quiet):
+            core.throttle.ask_for_quiet(provider, max(quiet))
+        again = breakers.note_answers(core, provider, ((call.began_at, answer) for call, answer in answers))
+        inquiries, moves, calls = [], [], {}
+        for job, (call, answer) in zip(jobs, answers, strict=True):
+            if call.result:
+                continue
+            evidence = Evidence(
+                call.transaction_id, call.source, answer, None, None, call.began_at, job.duration_ms
+            )
+            if isinstance(call, Inquiry):
+                evidence.version = call.version
+                evidence.again_in_seconds = again
+                inquiries.append(change := Change(evidence, call.payment, call.lease))
+            else:
+                moves.append(change := Change(evidence))
+            calls[id(change)] = call
+        locked_out = []
+        for result in write_locked(core, inquiries, moves):
+            if result.outcome is Outcome.LOCKED:
+                locked_out.append(result.change)
+            else:
+                calls[id(result.change)].result = result
+        for call, _ in answers:
+            if isinstance(call, MoneyCall):
+                core.locks.release([call.transaction_id], call.locks)
+        self._keep_for_later(locked_out)
+        return {call.transaction_id: _summary(call, answer) for call, answer in answers}
 
     def moves_money(self, job: Job) -> bool:
-        return job.subject.hold is not None
+        return isinstance(job.subject, MoneyCall)
 
     def abandon(self, jobs: list[Job]) -> None:
-        leases = {job.subject.transaction_id: job.subject.lease for job in jobs if job.subject.lease}
-        self._put_back(leases)
+        calls = (job.subject for job in jobs)
+        self._put_back({each.transaction_id: each.lease for each in calls if isinstance(each, Inquiry)})
 
     def wake_peer(self) -> None:
         now = self._core.clock.now()
@@ -129,7 +156,7 @@ class ProviderCalls:
         # No longer than the calls can take: should this worker die, its locks hold up the next one.
         factor = max(_longest_factor(change, lease) for change in moves)
         try:
-            hold = core.locks.acquire(ids, (factor * policy.call_deadline + WRITE_MARGIN).total_seconds())
+            locks = core.locks.acquire(ids, (factor * policy.call_deadline + WRITE_MARGIN).total_seconds())
         except RedisUnavailable:
             # The gateway may be holding us off, and we cannot tell.
             self._put_back(dict.fromkeys(ids, lease))
@@ -138,39 +165,31 @@ class ProviderCalls:
         # From before the commit, so that a worker that stalls after it finds its deadline gone.
         started = time.monotonic()
         try:
-            self._put_back(dict.fromkeys(hold.taken, lease))
+            self._put_back(dict.fromkeys(locks.refused, lease))
             # A mode switch must stop the very next payment.
             core.policies.refresh(core.clock.now())
-            write(core, [change for change in moves if change.transaction_id not in hold.taken])
-            for change in moves:
-                decision, transaction = change.decision, change.transaction
-                if decision and decision.call and transaction:
-                    call = Call(decision.call, transaction.id, decision.now, hold=hold)
+            free = [change for change in moves if change.transaction_id not in locks.refused]
+            for result in list(write(core, free)):
+                decision, transaction, source = result.decision, result.transaction, result.reply.call
+                if decision and source and transaction:
+                    call = MoneyCall(source, transaction.id, decision.now, locks)
                     # Timeouts adapt, and the call must end within both the lock and the intent.
                     shorter = min(policy, decision.policy.of(transaction), key=attrgetter("call_deadline"))
                     timing = _timing(shorter, transaction, timeout_factor(transaction), started)
-                    jobs.append(Job(guarded(self._move(decision.call, transaction)), *timing, call))
+                    jobs.append(
+                        Job(guarded(self._move(source, decision.payment, transaction)), *timing, call)
+                    )
         finally:
-            core.locks.release(ids - {job.subject.transaction_id for job in jobs}, hold)
+            core.locks.release(ids - {job.subject.transaction_id for job in jobs}, locks)
         return jobs
 
-    def _move(self, call: Source, transaction: Transaction) -> Operation[Answer]:
+    def _move(self, call: Source, payment: Payment, transaction: Transaction) -> Operation[Answer]:
         if call is Source.REVERSAL:
             return (yield from self._adapter.reverse(facts_of(transaction)))
-        request = self._core.vault.unseal(transaction.sealed_request or "")
+        request = requests.renamed(
+            self._core.vault.unseal(transaction.sealed_request or ""), payment, transaction
+        )
         return (yield from self._adapter.send(facts_of(transaction), request))
-
-    def _change(self, job: Job) -> Change:
-        call: Call = job.subject
-        if call.change is None:
-            answer: Answer = job.result or no_answer(f"the call failed ({type(job.error).__name__})")
-            if answer.status is Status.NO_ANSWER and answer.retry_after_seconds:
-                self._core.throttle.ask_for_quiet(self._lane.provider, answer.retry_after_seconds)
-            evidence = Evidence(
-                call.transaction_id, call.source, answer, None, None, call.began_at, job.duration_ms
-            )
-            call.change = Change(evidence, call.payment, call.lease)
-        return call.change
 
     def _keep_for_later(self, changes: list[Change]) -> None:
         """The lock was taken while we asked. The answer waits for it in the inbox, as a callback would."""
@@ -207,12 +226,18 @@ def _timing(
 def _longest_factor(move: Change, until: datetime) -> int:
     """A review that falls due may focus the transaction in the very decision that begins its call."""
     transaction = move.payment.find(move.transaction_id or "") if move.payment else None
-    if transaction is None or schedule.is_due(transaction.progress.review_at, until):
+    if transaction is None or is_due(transaction.review_at, until):
         return LAST_CHANCE_FACTOR
     return timeout_factor(transaction)
 
 
-def _summary(job: Job, change: Change) -> str:
-    transaction = change.transaction
-    heard = job.result.status if job.result else Status.NO_ANSWER
-    return f"{job.subject.source} {heard}, now {transaction.state if transaction else change.outcome}"
+def _summary(call: Call, answer: Answer) -> str:
+    result = call.result
+    now = (
+        Outcome.LOCKED
+        if result is None
+        else result.transaction.state
+        if result.transaction
+        else result.outcome
+    )
+    return f"{call.source} {answer.status}, now {now}"

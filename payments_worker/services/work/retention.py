@@ -5,13 +5,14 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
-from ...store import heartbeats, retention
+from ...store import heartbeats, holds, retention
 from ...store.search import Cursor
 from ..core import Core
 
 EVERY = timedelta(minutes=10)
 PUSHED_EVENTS_AFTER = timedelta(days=90)
 
+_ALLOWANCES_KEPT = timedelta(days=30)
 _BATCH = 500
 # For each of the two kinds, so that a first pass over years of records leaves the database to the workers.
 _TIME_MAX = timedelta(minutes=1)
@@ -24,6 +25,7 @@ def prune(core: Core) -> dict[str, int]:
     database, now, counts = core.database, core.clock.now(), {}
     if not heartbeats.take_turn(database, "prune", now, EVERY / 2):
         return {}
+    holds.prune(database, now - max(_ALLOWANCES_KEPT, core.settings.brake.within))
     if age := events_kept_for(core):
         counts["events"] = _in_batches(core, partial(retention.prune_events, database, now - age), 0)
     if age := payments_kept_for(core):

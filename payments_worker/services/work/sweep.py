@@ -13,6 +13,7 @@ from ...store.work import Lane
 from ..core import Core
 from ..inbound.evidence import apply_waiting
 from ..writing.apply import apply
+from . import holds
 
 _BATCH = 500
 
@@ -28,12 +29,24 @@ def sweep(core: Core) -> dict[str, int]:
     if not heartbeats.take_turn(core.database, heartbeats.SWEEP, now, every / 2):
         return {}
     counts = Counter(woken=wake_due(core, now, now + every))
-    counts["expired"] = inbox.expire(core.database, now - core.settings.unmatched_expire_after, 20 * _BATCH)
+    counts["expired"] = inbox.expire(
+        core.database, now, now - core.settings.unmatched_expire_after, 20 * _BATCH
+    )
     while True:
-        letters, reviews = apply_waiting(core), review_due(core)
-        counts.update(letters=letters, reviews=reviews)
-        if max(letters, reviews) < _BATCH or core.clock.now() >= now + every * 0.9:
+        evidence, held, reviews = apply_waiting(core), holds.tend(core), review_due(core)
+        counts.update(evidence=evidence, held=held, reviews=reviews)
+        if max(evidence, held, reviews) < _BATCH or core.clock.now() >= now + every * 0.9:
             return dict(counts)
+
+
+def follow_up(core: Core) -> dict[str, int]:
+    """What a write has left for another payment, or for rules 17 and 18. The sweep does the same."""
+    core.waker.woken(Wakeup(Queue.MAINTENANCE))
+    core.clock.catch_up()
+    counts = {"evidence": apply_waiting(core), "held": holds.tend(core)}
+    if counts["held"] or counts["evidence"] == _BATCH:
+        core.waker.wake([Wakeup(Queue.MAINTENANCE)], core.clock.now())
+    return counts
 
 
 def wake_due(core: Core, now: datetime, until: datetime) -> int:

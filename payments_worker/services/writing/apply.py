@@ -1,17 +1,16 @@
 """The one write path: read, decide, write guarded by the payment's version, decide again on a conflict."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from datetime import datetime
 
 import structlog
-from msgspec.structs import replace
 
-from ...domain.commands import Command, Review
+from ...domain.commands import Command, Redrive, Review
 from ...domain.decide import decide, methods_needed
-from ...domain.decision import Context, Decision, Outcome
+from ...domain.decision import Context, Decision, Outcome, Reply
 from ...domain.evidence import Evidence
 from ...domain.intents import WRITE_MARGIN
+from ...domain.machines import Hold
 from ...domain.model import Payment, Queue
 from ...domain.sends import OUR_ATTEMPTS
 from ...runtime.redis_link import RedisUnavailable
@@ -19,139 +18,161 @@ from ...runtime.wakeups import Wakeup
 from ...store import payments, writes
 from ...store.database import DatabaseUnavailable
 from ..core import Core
-from .changes import Change
-from .grouping import group_by_payment
+from .changes import Change, Result
+from .grouping import Group, group_by_payment
 
 # A write takes milliseconds. A lock is left to expire by a crash, or by a Redis that answered too late,
 # and must then hold the work up no longer than a lease does.
 _LOCK_SECONDS = WRITE_MARGIN.total_seconds()
 _TRIES_AS_A_BATCH = 4
 _TRIES_ALONE = 100
+UNREADABLE = "its stored row cannot be read; see its case"
 
 log = structlog.get_logger()
 
 
 def apply(
     core: Core, commands: Iterable[Command], *, lock: bool = True, dry_run: bool = False
-) -> list[Change]:
+) -> list[Result]:
     """Decide and commit each command, and say what became of it. Raises only DatabaseUnavailable."""
-    changes = [Change(command) for command in commands]
-    if lock and not dry_run:
-        with locked(core, changes) as free:
-            write(core, free)
-    else:
-        write(core, changes, dry_run=dry_run)
-    return changes
+    return apply_changes(core, [Change(command) for command in commands], lock=lock, dry_run=dry_run)
 
 
-@contextmanager
-def locked(core: Core, changes: list[Change]) -> Iterator[list[Change]]:
-    """Hold the locks of as many changes as can be had; the rest are marked LOCKED."""
+def apply_changes(
+    core: Core, changes: Sequence[Change], *, lock: bool = True, dry_run: bool = False
+) -> list[Result]:
+    results = write_locked(core, changes) if lock and not dry_run else write(core, changes, dry_run=dry_run)
+    by_change = {id(result.change): result for result in results}
+    return [by_change[id(change)] for change in changes]
+
+
+def write_locked(
+    core: Core, changes: Sequence[Change], already_locked: Sequence[Change] = ()
+) -> Iterator[Result]:
+    """As `write`, under as many of the locks as can be had."""
     ids = {transaction_id for change in changes if (transaction_id := change.transaction_id)}
     try:
-        hold = core.locks.acquire(ids, _LOCK_SECONDS) if ids else None
+        locks = core.locks.acquire(ids, _LOCK_SECONDS) if ids else None
     except RedisUnavailable:
         # Learning goes on without Redis: the guard in PostgreSQL keeps the result right.
-        hold = None
-    if hold is None:
-        yield changes
-        return
-    for change in changes if hold.taken else ():
-        if change.transaction_id in hold.taken:
-            change.outcome, change.detail = Outcome.LOCKED, "someone else holds its lock; try again"
+        locks = None
+    refused = locks.refused if locks else frozenset()
     try:
-        yield [change for change in changes if change.outcome is None]
+        free = [change for change in changes if change.transaction_id not in refused] if refused else changes
+        yield from write(core, [*free, *already_locked])
     finally:
-        core.locks.release(ids - hold.taken, hold)
+        if locks:
+            core.locks.release(ids - refused, locks)
+    for change in changes if refused else ():
+        if change.transaction_id in refused:
+            yield Result(change, Reply(Outcome.LOCKED, "someone else holds its lock; try again"))
 
 
-def write(core: Core, changes: Sequence[Change], *, dry_run: bool = False) -> None:
-    """A batch that will not go through is halved, so that one bad row holds up no other."""
+def write(core: Core, changes: Sequence[Change], *, dry_run: bool = False) -> Iterator[Result]:
+    """Gives each result once it is committed, in no order.
+
+    A batch that will not go through is halved, so that one bad row holds up no other.
+    """
     if not changes:
         return
-    alone = len(changes) == 1
     try:
-        for _ in range(_TRIES_ALONE if alone else _TRIES_AS_A_BATCH):
-            if _try_write(core, changes, dry_run):
-                return
-        if alone:
-            raise DatabaseUnavailable("too many writers are changing this payment at once")
+        results = _write_whole(core, changes, dry_run)
     except DatabaseUnavailable:
         raise
     except Exception as error:
-        if alone:
-            log.error("decision.failed", transaction_id=changes[0].transaction_id, exc_info=error)
-            changes[0].outcome, changes[0].detail = Outcome.ERROR, "it could not be handled; see the log"
-            return
+        results = None if len(changes) > 1 else [_failure(core, changes[0], error)]
+    if results is not None:
+        yield from results
+        return
     middle = len(changes) // 2
-    write(core, changes[:middle], dry_run=dry_run)
-    write(core, changes[middle:], dry_run=dry_run)
+    yield from write(core, changes[:middle], dry_run=dry_run)
+    yield from write(core, changes[middle:], dry_run=dry_run)
 
 
-def _try_write(core: Core, changes: Sequence[Change], dry_run: bool) -> bool:
-    groups, unknown = group_by_payment(core.database, changes)
+def _failure(core: Core, change: Change, error: Exception) -> Result:
+    if isinstance(error, payments.Unreadable):
+        payments.set_aside(core.database, error.rows, core.clock.now())
+        return Result(change, Reply(Outcome.ERROR, UNREADABLE))
+    log.error("decision.failed", transaction_id=change.transaction_id, exc_info=error)
+    return Result(change, Reply(Outcome.ERROR, "it could not be handled; see the log"))
+
+
+def _write_whole(core: Core, changes: Sequence[Change], dry_run: bool) -> list[Result] | None:
+    at_hand: dict[int, Payment] = {id(change): change.payment for change in changes if change.payment}
+    for _ in range(_TRIES_AS_A_BATCH if len(changes) > 1 else _TRIES_ALONE):
+        groups, unknown = group_by_payment(core.database, changes, at_hand)
+        try:
+            decisions = _commit(core, groups, dry_run)
+        except writes.Stale as stale:
+            is_known = stale.payment_ids and not any(group.emptied for group in groups)
+            fresh = [group for group in groups if is_known and group.payment.id not in stale.payment_ids]
+            at_hand = {id(change): group.payment for group in fresh for change in group.changes}
+            continue
+        results = [
+            Result(change, reply, decision)
+            for group, decision in zip(groups, decisions, strict=True)
+            for change, reply in zip(group.changes, decision.replies, strict=True)
+        ]
+        return results + [
+            Result(each, Reply(Outcome.UNKNOWN, f"there is no transaction {each.transaction_id}"))
+            for each in unknown
+        ]
+    if len(changes) == 1:
+        raise DatabaseUnavailable("too many writers are changing this payment at once")
+    return None
+
+
+def _commit(core: Core, groups: list[Group], dry_run: bool) -> list[Decision]:
     # After the reading, so that no decision is dated before one that it builds on.
     now = core.clock.now()
-    methods = {
-        method
-        for payment, group in groups
-        for change in group
-        for method in methods_needed(payment, change.command)
-    }
-    context = Context(core.policies.current(now), now, payments.method_use(core.database, methods, now))
+    methods = {method for group in groups for method in methods_needed(group.payment, group.commands)}
+    uses = payments.method_use(core.database, methods, now)
+    context = Context(core.policies.current(now), now, core.vault.can_unseal, uses)
     batch = writes.Batch(push_events=core.settings.events.url is not None)
-    decided = [_decide(payment, group, context, batch) for payment, group in groups]
-    guarded = [(each["merchant"], each["fingerprint"]) for each in batch.methods]
-    if len(set(guarded)) < len(guarded):
-        # Each of these attempts was allowed without counting the other.
-        return False
+    decisions = [_decide(group, context, batch) for group in groups]
+    if batch.has_rival_attempts:
+        raise writes.Stale([])
     if not dry_run:
-        try:
-            writes.write(core.database, batch, now)
-        except writes.Stale as stale:
-            for payment, group in groups:
-                is_fresh = stale.payment_ids and payment.id not in stale.payment_ids and not batch.moves
-                for change in group:
-                    change.payment = payment if is_fresh else None
-            return False
+        writes.write(core.database, batch, now)
         _after_commit(core, batch, now)
-
-    for (_, group), decisions in zip(groups, decided, strict=True):
-        for change, decision in zip(group, decisions, strict=True):
-            change.outcome, change.detail, change.decision = decision.outcome, decision.detail, decision
-    for change in unknown:
-        change.outcome, change.detail = Outcome.UNKNOWN, f"there is no transaction {change.transaction_id}"
-    return True
+    return decisions
 
 
-def _decide(before: Payment, changes: list[Change], context: Context, batch: writes.Batch) -> list[Decision]:
-    payment, decisions, leases = before, [], {}
-    for change in changes:
+def _decide(group: Group, context: Context, batch: writes.Batch) -> Decision:
+    before = group.payment
+    leases: dict[str, datetime | None] = {}
+    for emptied in group.emptied:
+        batch.move(emptied, before.id)
+    decision = decide(before, group.commands, context)
+    for change, reply in zip(group.changes, decision.replies, strict=True):
         command = change.command
-        if change.leaves:
-            command = replace(command, moved=change.leaves.transactions[0])
-            batch.move(change.leaves, payment.id)
-        decision = decide(payment, command, context)
-        if isinstance(change.command, Evidence) and (known := payment.find(change.command.transaction_id)):
-            batch.tally.evidence(known, change.command, decision.transaction or known, context.now)
-        payment = decision.payment
-        decisions.append(decision)
-        if (change.lease or isinstance(command, Review)) and change.transaction_id:
-            leases[change.transaction_id] = change.lease
-        if change.letter_id and decision.outcome is not Outcome.UNKNOWN:
-            batch.applied_inbox.append(change.letter_id)
-    batch.add(before, decisions, leases)
-    for opened in payment.transactions[len(before.transactions) :]:
+        if isinstance(command, Evidence) and (known := before.find(command.transaction_id)):
+            batch.tally.evidence(known, command, reply.transaction or known, context.now)
+        if isinstance(command, Redrive):
+            # Its payment may have been set aside.
+            leases |= {each.id: leases.get(each.id) for each in before.transactions}
+        elif reply.transaction and (change.lease or isinstance(command, Review)):
+            leases[reply.transaction.id] = change.lease
+        if change.inbox_id and reply.outcome is not Outcome.UNKNOWN:
+            batch.applied_inbox.append(change.inbox_id)
+    batch.add(before, decision, leases)
+    for opened in decision.payment.transactions[len(before.transactions) :]:
         method = (opened.merchant_id or "", opened.method_fingerprint or "")
         if opened.origin in OUR_ATTEMPTS and method in context.methods:
-            batch.guard_method(payment.id, method, context.methods[method].transactions)
-    return decisions
+            batch.guard_method(before.id, method, context.methods[method].transactions)
+    return decision
 
 
 def _after_commit(core: Core, batch: writes.Batch, now: datetime) -> None:
     wakeups = {Wakeup.at(row.queue, row.provider, row.due_at, now) for row in batch.work if row.due_at}
     if batch.deliveries:
         wakeups.add(Wakeup(Queue.EVENTS))
+    if (
+        batch.for_charges
+        or batch.control_answers
+        or any(row.hold in (Hold.CONTROL, Hold.PERMIT) for row in batch.work)
+    ):
+        wakeups.add(Wakeup(Queue.MAINTENANCE))
     core.waker.wake(wakeups, now)
     for entry in batch.history:
         log.info(

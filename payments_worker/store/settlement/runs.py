@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import date, datetime
+from enum import StrEnum
 
 from msgspec import Struct
+from sqlalchemy import select
 
-from ...domain.settlement.judging import ExceptionKind, Finding
-from ..database import Database
-from ..schema import settlement_exceptions, settlement_runs
+from ...domain.settlement.findings import ExceptionKind, Finding
+from ..database import Database, to_json
+from ..schema import settlement_exceptions, settlement_runs, settlement_subjects
 
 _IDS_AT_ONCE = 1000
 
@@ -19,6 +21,12 @@ class Total(Struct):
     rows: int
     paid_minor: int
     returned_minor: int
+
+
+class Stage(StrEnum):
+    STARTED = "started"
+    FINISHED = "finished"
+    UNDONE = "undone"
 
 
 class Run(Struct, kw_only=True):
@@ -38,6 +46,8 @@ class Run(Struct, kw_only=True):
     not_ours: int
     exceptions: dict[ExceptionKind, int]
     totals: list[Total]
+    # None for a run from before rows said which run had listed them. It cannot be undone.
+    stage: Stage | None = Stage.FINISHED
 
 
 class Pull(Struct):
@@ -52,6 +62,7 @@ def recent_runs(
 ) -> list[Run]:
     """Newest first, before the run with the given id."""
     query = settlement_runs.select().order_by(settlement_runs.c.id.desc()).limit(most)
+    query = query.where(settlement_runs.c.stage.is_distinct_from(Stage.STARTED.value))
     if provider is not None:
         query = query.where(settlement_runs.c.provider == provider)
     if before is not None:
@@ -62,6 +73,54 @@ def recent_runs(
 def run(database: Database, run_id: int) -> Run | None:
     found = database.records(Run, settlement_runs.select().where(settlement_runs.c.id == run_id))
     return found[0] if found else None
+
+
+def start(database: Database, provider: str, source: str, now: datetime) -> int:
+    """Committed before any row is applied, so that an interrupted run can be undone or taken up again."""
+    run_id: int = database.value(
+        f"""WITH interrupted AS (
+            SELECT id FROM payments_worker.settlement_runs
+            WHERE provider = :provider AND source = :source AND stage = '{Stage.STARTED}' LIMIT 1
+        ), added AS (
+            INSERT INTO payments_worker.settlement_runs
+                (provider, source, at, stage, days, rows, matched, resolved, deferred, not_ours,
+                exceptions, totals)
+            SELECT :provider, :source, :now, '{Stage.STARTED}', '{{}}', 0, 0, 0, 0, 0, '{{}}', '[]'
+            WHERE NOT EXISTS (SELECT FROM interrupted) RETURNING id
+        )
+        SELECT id FROM interrupted UNION ALL SELECT id FROM added""",
+        provider=provider,
+        source=source,
+        now=now,
+    )
+    return run_id
+
+
+def unfinished_runs(database: Database) -> list[Run]:
+    """Those under way, and those that were interrupted."""
+    query = settlement_runs.select().where(settlement_runs.c.stage == Stage.STARTED.value)
+    return database.records(Run, query.order_by(settlement_runs.c.id))
+
+
+def add_subjects(database: Database, run_id: int, ids: Sequence[str]) -> None:
+    database.run(
+        """INSERT INTO payments_worker.settlement_subjects (run_id, transaction_id)
+        SELECT :run_id, json_array_elements_text(:ids) ON CONFLICT DO NOTHING""",
+        run_id=run_id,
+        ids=to_json(ids),
+    )
+
+
+def subjects(database: Database, run_id: int, after: str) -> list[str]:
+    """A batch of the transactions that the run has had a say about."""
+    column = settlement_subjects.c.transaction_id
+    query = select(column).where(settlement_subjects.c.run_id == run_id, column > after)
+    return [each for (each,) in database.run(query.order_by(column).limit(_IDS_AT_ONCE))]
+
+
+def mark_undone(database: Database, run_id: int) -> None:
+    """It no longer speaks for any day."""
+    database.run(settlement_runs.update().filter_by(id=run_id).values(stage=Stage.UNDONE.value, days=[]))
 
 
 def exceptions_of_run(
@@ -125,7 +184,8 @@ def last_day_imported(database: Database, provider: str) -> date | None:
 def ours(database: Database, provider: str, ids: Sequence[str], since: datetime) -> dict[str, bool]:
     """Those that we know, each with whether it was reversed since then and no row has returned it."""
     sql = """SELECT id, state = 'REVERSED' AND closed_at >= :since AND NOT EXISTS (
-            SELECT FROM payments_worker.settlement_entries WHERE transaction_id = t.id AND role = 'returned')
+            SELECT FROM json_array_elements(books) entry
+            WHERE entry ->> 'witness' = 'settlement' AND entry ->> 'movement' IN ('given_back', 'taken_back'))
         FROM payments_worker.transactions t WHERE id = ANY(:ids) AND provider = :provider"""
     return {
         transaction_id: awaits_return

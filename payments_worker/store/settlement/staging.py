@@ -1,4 +1,4 @@
-"""A report in temporary tables, where PostgreSQL sets aside the rows that need no judging.
+"""A report in temporary tables, where PostgreSQL sets aside the rows that are not ours.
 
 Everything here is one database transaction, so it needs no session, and an interruption leaves nothing.
 """
@@ -15,7 +15,6 @@ import msgspec
 import psycopg2
 from sqlalchemy import Connection, text
 
-from ...domain.settlement.judging import CASE_REASONS
 from ...domain.settlement.rows import Row
 from ..database import Database, DatabaseUnavailable
 from .runs import Total
@@ -42,30 +41,21 @@ UPDATE report SET transaction_id = normalize(transaction_id)
 WHERE CASE WHEN octet_length(transaction_id) = length(transaction_id) OR transaction_id IS NORMALIZED
     THEN false ELSE (SELECT 1 FROM payments_worker.transactions WHERE id = transaction_id) IS NULL END"""
 
-# A row that agrees with a success, alone and with no other history, needs only to be remembered.
 _FIND_OURS = """
 ANALYZE report (transaction_id);
 SELECT pg_advisory_xact_lock(28793, hashtext(:provider));
 CREATE TEMPORARY TABLE ours ON COMMIT DROP AS
-SELECT report.*, count(*) OVER (PARTITION BY transaction_id) = 1
-    AND effect = 'success' AND (report.amount_minor, report.currency) = (t.amount_minor, t.currency)
-    AND state = 'SUCCESS' AND decided_by IS DISTINCT FROM 'operator' AND captured IS NOT FALSE AS agrees
+SELECT line, transaction_id, effect, report.amount_minor, report.currency, day, row_id
 FROM report JOIN payments_worker.transactions t ON t.id = transaction_id AND provider = :provider
-WHERE NOT is_copy OR kind = 'refund';
-ANALYZE ours (transaction_id, agrees);
-UPDATE ours SET agrees = false FROM payments_worker.settlement_entries known
-WHERE agrees AND known.transaction_id = ours.transaction_id
-    AND ('paid', ours.amount_minor, ours.currency, ours.day, ours.row_id)
-        IS DISTINCT FROM (role, known.amount_minor, known.currency, known.day, known.row_id);
-UPDATE ours SET agrees = false FROM payments_worker.cases
-WHERE agrees AND cases.transaction_id = ours.transaction_id AND closed_at IS NULL
-    AND reason = ANY(:reasons)"""
+WHERE NOT is_copy OR kind IN ('capture', 'void', 'refund');
+CREATE INDEX ON ours (transaction_id);
+ANALYZE ours (transaction_id)"""
 
 _ROWS = """json_agg(json_build_object('line', line, 'effect', effect, 'amount_minor', amount_minor,
     'currency', currency, 'day', day, 'row_id', row_id) ORDER BY line)"""
 
 # Money that went back comes first: a success must not be reversed as the duplicate of one that is undone.
-_TO_JUDGE = f"""SELECT transaction_id, {_ROWS}::text FROM ours WHERE NOT agrees GROUP BY 1
+_TO_JUDGE = f"""SELECT transaction_id, {_ROWS}::text FROM ours GROUP BY 1
 ORDER BY bool_and(effect = 'success' AND amount_minor >= 0), min(line)"""
 
 # What is left once ids with a single, equal row on each side are taken out.
@@ -80,7 +70,8 @@ WITH sides AS (
 SELECT transaction_id, ({_ROWS} FILTER (WHERE in_ledger))::text, ({_ROWS} FILTER (WHERE NOT in_ledger))::text
 FROM sides JOIN differing USING (transaction_id) GROUP BY 1
 HAVING (bool_or(in_ledger AND effect <> 'ignore') AND NOT bool_and(in_ledger)) OR NOT EXISTS (
-    SELECT FROM payments_worker.settlement_entries known WHERE known.transaction_id = sides.transaction_id)"""
+    SELECT FROM payments_worker.transactions WHERE id = sides.transaction_id AND listed
+    UNION ALL SELECT FROM ours WHERE transaction_id = sides.transaction_id)"""
 
 _TOTALS = """
 SELECT currency, count(*),
@@ -125,7 +116,7 @@ class Staging:
     def find_ours(self) -> None:
         """From here on, another import for the same provider waits for this one."""
         self.execute(_COMPOSE_IDS)
-        self.execute(_FIND_OURS, reasons=list(map(str, CASE_REASONS)))
+        self.execute(_FIND_OURS)
 
     def first_unknown_status(self, *, everywhere: bool) -> tuple[int, str | None] | None:
         table = "report" if everywhere else "ours"
@@ -134,7 +125,7 @@ class Staging:
         return found
 
     def count_to_judge(self) -> int:
-        return int(self.execute("SELECT count(DISTINCT transaction_id) FROM ours WHERE NOT agrees").scalar())
+        return int(self.execute("SELECT count(DISTINCT transaction_id) FROM ours").scalar())
 
     def to_judge(self) -> Iterator[dict[str, list[Row]]]:
         """Our transactions' rows, in the report's order: of two attempts that paid, the first stands."""
