@@ -23,8 +23,10 @@ from payments_worker.settings import ConfigurationError
 from payments_worker.transport.messages import Reply
 from payments_worker.transport.webhooks import signed_headers
 from tests.limits.fuzzing import damaged, places, spliced, text, tries
+from tests.providers import paypal_double, razorpay_double
 from tests.providers.builtin import adyen_double, portone_double, stripe_double, toss_double
 from tests.providers.builtin.support import configured, reply
+from tests.providers.mapped import load_example
 from tests.support import config
 
 SAID = {
@@ -157,6 +159,34 @@ def test_a_damaged_reply_gives_an_answer_that_is_committed(name, commit):
         else:
             operation = (adapter.inquire if source is Source.INQUIRY else adapter.reverse)(transaction)
         commit(drive(operation, handle), source)
+
+    call()
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "double_class"),
+    [
+        ("razorpay", razorpay_double.SETTINGS, razorpay_double.Razorpay),
+        ("paypal", paypal_double.SETTINGS, paypal_double.PayPal),
+    ],
+)
+def test_a_damaged_list_or_step_gives_an_answer_that_is_committed(name, settings, double_class, commit):
+    adapter = load_example(name, **settings)
+
+    @tries(20)
+    @given(st.data(), st.sampled_from([Source.INQUIRY, Source.REVERSAL]))
+    def call(data, source):
+        double = double_class()
+        double.approve(transaction := double.transaction("order-000001"))
+
+        def handle(request):
+            good = double.handle(request)
+            if request.url.endswith("/token"):
+                return good
+            return reply(good.status, data.draw(damaged(json.loads(good.body))))
+
+        operate = adapter.inquire if source is Source.INQUIRY else adapter.reverse
+        commit(drive(operate(transaction), handle), source)
 
     call()
 

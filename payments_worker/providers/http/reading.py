@@ -147,17 +147,14 @@ class Reader:
             is_excused = amount is None and self.mapping.amount_optional
             if (amount is None or answer.currency is None) and not is_excused:
                 raise Unanswered("a success without an amount and a currency")
-            answer.captured = _FLAGS.get(scalar(self._captured(row, given)))
             answer.disputed = self.is_disputed(row, given)
         elif amount is not None:
             # Money that goes back is written with either sign.
             amount = (scalar(amount) or "").removeprefix("-")
+        answer.captured = _FLAGS.get(scalar(self._captured(row, given)))
         answer.amount_minor = None if amount is None else self._minor(amount, answer)
         answer.paid_minor = self._total(self._paid(row, given), answer)
         answer.returned_minor = self._total(self._returned(row, given), answer)
-        if answer.status is not Status.SUCCESS and answer.returned_minor == 0:
-            # A total of refunds says nothing of a hold that was let go, or of a bank's return.
-            answer.returned_minor = None
         if self.mapping.movement_id:
             answer.movement_id = scalar(self._movement_id(row, given))
             answer.undone = scalar(self._undone(row, given)) == "true"
