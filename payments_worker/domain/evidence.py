@@ -80,6 +80,12 @@ class Answer(Struct, omit_defaults=True, gc=False):
     may_still_succeed: bool = False
     # What else the same reply told: further executions under our reference, or movements of this one.
     others: "tuple[Answer, ...]" = ()
+    # For SUCCESS: the provider gives no amount, and names our reference, which is enough.
+    amount_optional: bool = False
+    # For NO_ANSWER to an inquiry: there is nothing to ask by, so only a resend can find out.
+    needs_replay: bool = False
+    # For NO_ANSWER to a send: we stopped waiting, but could not stop the call.
+    may_still_leave: bool = False
 
 
 class Attempt(Struct, omit_defaults=True, gc=False):

@@ -43,6 +43,10 @@ def apply_evidence(decision: Decision, transaction: Transaction, evidence: Evide
             _miss_success(decision, transaction, evidence)
     elif source is Source.INQUIRY:
         inquiries.forget_not_found(transaction)
+        if answer.needs_replay and sends.would_resend(
+            decision, transaction, evidence.began_at or decision.now
+        ):
+            sends.plan(transaction, decision.now)
     if status is Status.NOT_REVERSIBLE:
         reversals.record_refusal(decision, transaction, answer)
     elif status not in (Status.NO_ANSWER, Status.NOT_FOUND):
@@ -95,7 +99,11 @@ def _trusted_status(transaction: Transaction, evidence: Evidence) -> Status:
     if source in _SENDS:
         return Status.HINT if status in _RETURNS else status
     # Rule 10: a success that we cannot match only triggers an inquiry.
-    if status is Status.SUCCESS and evidence.answer.amount_minor is None:
+    if (
+        status is Status.SUCCESS
+        and evidence.answer.amount_minor is None
+        and not evidence.answer.amount_optional
+    ):
         status = Status.HINT
     # A reversal has its check planned. Asking at once would repeat it at once, too.
     undecided = source is Source.REVERSAL and status in (Status.PROCESSING, Status.HINT)

@@ -50,7 +50,8 @@ def note_request(transaction: Transaction, ended_at: datetime) -> None:
 
 def record_end(decision: Decision, transaction: Transaction, evidence: Evidence) -> None:
     sending = transaction.sending
-    sending.without_end = max(sending.without_end - 1, 0)
+    if not evidence.answer.may_still_leave:
+        sending.without_end = max(sending.without_end - 1, 0)
     if _may_have_outlived_its_key(decision, transaction, evidence):
         detail = "A send of ours ended so late that it may have arrived after its idempotency key expired."
         decision.open_case(transaction, CaseReason.SEND_UNRECORDED, detail)

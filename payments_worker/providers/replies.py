@@ -46,7 +46,9 @@ def guarded(operation: Operation[Answer]) -> Operation[Answer]:
     except NoReply as error:
         earlier_one_left = reply is not None and error.timeout_type is TimeoutType.CONNECTION
         timeout_type = TimeoutType.SOCKET if earlier_one_left else error.timeout_type
-        return Answer(Status.NO_ANSWER, timeout_type=timeout_type, reason=error.reason)
+        answer = Answer(Status.NO_ANSWER, timeout_type=timeout_type, may_still_leave=error.may_still_leave)
+        answer.reason = storable_text(error.reason)
+        return answer
     except Unanswered as error:
         answer = storable(no_answer(str(error)))
     except Exception as error:

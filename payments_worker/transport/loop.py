@@ -144,8 +144,11 @@ class LoopTransport(ABC):
         except asyncio.CancelledError:
             task.uncancel()
             if self._closed:
-                return call.failure(TimeoutType.SOCKET, "shutting down")
-            return call.failure(TimeoutType.READ, "timed out")
+                failure = call.failure(TimeoutType.SOCKET, "shutting down")
+            else:
+                failure = call.failure(TimeoutType.READ, "timed out")
+            failure.may_still_leave = call.may_have_left and isinstance(step, Blocking)
+            return failure
         except NoReply as error:
             return error
         except Exception as error:

@@ -32,6 +32,8 @@ class NoReply(Exception):
 
     def __init__(self, timeout_type: TimeoutType, reason: str) -> None:
         super().__init__(reason)
+        # The call could not be stopped.
+        self.may_still_leave = False
         self.timeout_type = timeout_type
         self.reason = reason
 

@@ -72,8 +72,8 @@ class PayPal(Double):
                 )
             case "POST", ["checkout", "orders", order, "capture" | "authorize" as action]:
                 return self.pay(self.orders[order], action.upper())
-            case "GET", ["payments", "authorizations", hold]:
-                return self.rows[hold][1]
+            case "GET", ["payments", "authorizations" | "captures" | "refunds", row]:
+                return self.rows[row][1]
             case "POST", ["payments", "authorizations", hold, "capture"]:
                 return self.take(hold, **body)
             case "POST", ["payments", "authorizations", hold, "void"]:

@@ -53,6 +53,36 @@ def test_a_razorpay_payment_that_failed_and_was_tried_again_is_a_success(follow,
     )
 
 
+def test_a_failed_razorpay_payment_is_rechecked_and_its_late_approval_found(follow, razorpay):
+    payment = razorpay.pay(RUPEES, "failed", error_reason="payment_timed_out")
+    world = follow("razorpay", razorpay, **razorpay_double.SETTINGS)
+    world.run(days=2)
+    assert world.state(RUPEES.id) == "FAILED"
+
+    payment["status"] = "authorized"
+    world.run(days=2)
+
+    assert (world.state(RUPEES.id), world.cases()) == ("SUCCESS", [(RUPEES.id, "late_success")])
+
+
+def test_the_second_of_two_razorpay_payments_is_refunded(follow, razorpay):
+    razorpay.approve(RUPEES)
+    razorpay.approve_again(RUPEES)
+    world = follow("razorpay", razorpay, **razorpay_double.SETTINGS)
+
+    world.run(hours=1)
+
+    assert (world.state(RUPEES.id), razorpay.paid_minor(RUPEES), world.cases()) == ("SUCCESS", 4990, [])
+
+
+def test_each_kind_needs_only_its_own_lookup_keys(follow, razorpay):
+    world = follow("razorpay", razorpay, **razorpay_double.SETTINGS)
+
+    receipt = world.report("r1", provider="razorpay", kind="refund", original_transaction_id=RUPEES.id)
+
+    assert receipt.detail.startswith("lookup.payment: ")
+
+
 def test_an_order_whose_payments_razorpay_does_not_show_is_no_answer(adapter, razorpay):
     razorpay.order(RUPEES)
     assert drive(adapter.inquire(RUPEES), razorpay.handle).status is Status.NOT_FOUND
@@ -119,6 +149,45 @@ def test_an_approved_paypal_order_is_captured_by_a_resend(follow, paypal):
     assert (world.state(EUROS.id), paypal.paid_minor(EUROS)) == ("SUCCESS", 4990)
 
 
+def test_the_books_follow_a_paypal_hold_through_a_partial_capture_to_its_refund(follow, paypal):
+    charge = paypal.transaction(EUROS.id)
+    paypal.hold(charge)
+    world = follow("paypal", paypal, {"lookup": charge.lookup}, **paypal_double.SETTINGS)
+    seen = []
+    for act, amount_minor in (
+        (None, 0),
+        (paypal.capture, 3000),
+        (paypal.give_back, 100),
+        (paypal.give_back, 2900),
+    ):
+        if act:
+            act(charge, amount_minor)
+            world.api.post("/v1/callbacks/paypal", content=paypal.callbacks[-1][1])
+        world.run(minutes=1)
+        each = world.transaction(charge.id)
+        seen.append((each.state, each.captured, each.paid_minor, each.returned_minor))
+
+    assert seen == [
+        ("SUCCESS", False, 4990, 0),
+        ("SUCCESS", True, 3000, 0),
+        ("SUCCESS", True, 3000, 100),
+        ("REVERSED", None, 3000, 3000),
+    ]
+    assert world.cases() == []
+
+
+def test_a_paypal_refund_with_no_order_id_is_asked_about_once_its_own_is_known(paypal):
+    adapter = load_example("paypal", **paypal_double.SETTINGS)
+    paypal.approve(charge := paypal.transaction("t1"))
+    refund = paypal.operation(charge, Kind.REFUND, "r1", 1000)
+    del refund.lookup["order"]
+    assert drive(adapter.inquire(refund), paypal.handle).needs_replay
+
+    refund.provider_reference = drive(adapter.send(refund, {}), paypal.handle).provider_reference
+
+    assert drive(adapter.inquire(refund), paypal.handle).amount_minor == 1000
+
+
 def created(paypal, **changes):
     """The report of an order that was to be created and paid at once."""
     return {"lookup": None, "request": paypal.stored_request(EUROS), **changes}
@@ -143,9 +212,12 @@ def test_with_no_order_id_paypal_is_replayed_as_a_resend_and_paid_once(follow, p
     )
 
 
-@pytest.mark.parametrize("settings", [{"mode": "observe"}, {"resend_limit": 0}])
-def test_a_replay_that_the_rules_forbid_is_not_made(follow, paypal, settings):
-    world = follow("paypal", paypal, created(paypal), **paypal_double.SETTINGS, **settings)
+@pytest.mark.parametrize(
+    ("report", "settings"),
+    [({}, {"mode": "observe"}), ({}, {"resend_limit": 0}), ({"idempotency_key": None}, {})],
+)
+def test_a_replay_that_the_rules_forbid_is_not_made(follow, paypal, report, settings):
+    world = follow("paypal", paypal, created(paypal, **report), **paypal_double.SETTINGS, **settings)
 
     world.run(hours=1)
 

@@ -151,8 +151,8 @@ def test_with_no_key_to_ask_by_an_inquiry_sends_nothing():
     answer = drive(shop().inquire(REFUND), pytest.fail)
     known = example_transaction("r1", kind=Kind.REFUND, provider_reference="R")
 
-    assert (answer.status, answer.awaits_send) == (Status.NO_ANSWER, True)
-    assert not drive(shop(refund={"inquiry": {"replay": False}}).inquire(REFUND), pytest.fail).awaits_send
+    assert (answer.status, answer.needs_replay) == (Status.NO_ANSWER, True)
+    assert not drive(shop(refund={"inquiry": {"replay": False}}).inquire(REFUND), pytest.fail).needs_replay
     assert converse(shop().inquire(known), row("R", "done"))[1] == ["GET /refunds/R"]
 
 
@@ -202,6 +202,17 @@ def test_an_optional_amount_needs_our_reference_and_counts_when_given(said, answ
     read, _ = converse(adapter.inquire(CHARGE), said | {"status": "SUCCESS"})
 
     assert (read.status, read.amount_minor) == answer
+
+
+@pytest.mark.parametrize(("optional", "state"), [(True, "SUCCESS"), (False, "TIMEOUT")])
+def test_a_callback_without_an_amount_closes_only_where_that_is_optional(make_world, optional, state):
+    van_a = {"has_inquiry": False, "callback": {"reply": {"amount_optional": optional}}}
+    world = make_world(providers={"van_a": van_a})
+    world.report("t1")
+
+    world.callback("t1", "SUCCESS", amount_minor=None, currency=None)
+
+    assert world.state("t1") == state
 
 
 @pytest.mark.parametrize(("code", "may"), [("timeout", True), ("51", False)])

@@ -37,6 +37,7 @@ def test_a_call_that_overruns_is_no_answer_and_holds_up_no_other(transport, stuc
     answer = answer_of(transport, stuck, deadline=0.3)
 
     assert (answer.status, answer.timeout_type) == (Status.NO_ANSWER, TimeoutType.READ)
+    assert answer.may_still_leave
     assert answer_of(transport, lambda _: PAID) == PAID
     with pytest.raises(TimeoutError):
         wait_for(lambda: stuck.deadlines)[0].read_timeout()
@@ -69,6 +70,7 @@ def test_what_a_call_raises_is_no_answer(transport, error, timeout_type, reason)
 
     assert (answer.status, answer.timeout_type, answer.reason) == (Status.NO_ANSWER, timeout_type, reason)
     assert answer.cause is not NoAnswerCause.OUR_REQUEST
+    assert not answer.may_still_leave
 
 
 def test_a_pause_ends_at_the_deadline_with_nothing_sent(transport):

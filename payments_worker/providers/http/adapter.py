@@ -106,7 +106,7 @@ class HttpAdapter(Adapter):
 
 def _cannot_ask(reason: str, may_replay: bool) -> Answer:
     """A replay pays if the first request never arrived, so it is left to the rules for resends."""
-    return Answer(Status.NO_ANSWER, reason=reason, awaits_send=may_replay)
+    return Answer(Status.NO_ANSWER, reason=reason, needs_replay=may_replay)
 
 
 def _authorized(request: Request, authorization: str) -> Request:

@@ -144,8 +144,8 @@ class Reader:
         amount, currency = self._amount(row, given), self._currency(row, given)
         answer.currency = currency.upper() if currency and type(currency) is str else None
         if answer.status is Status.SUCCESS:
-            is_excused = amount is None and self.mapping.amount_optional
-            if (amount is None or answer.currency is None) and not is_excused:
+            answer.amount_optional = amount is None and self.mapping.amount_optional
+            if (amount is None or answer.currency is None) and not answer.amount_optional:
                 raise Unanswered("a success without an amount and a currency")
             answer.disputed = self.is_disputed(row, given)
         elif amount is not None:

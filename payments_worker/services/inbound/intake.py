@@ -121,7 +121,7 @@ def _read(core: Core, fields: object, origin: Origin, now: datetime) -> Report:
     if form.sent_at > now + _FUTURE_MAX:
         raise BadInput("sent_at: is more than a day in the future")
     report = Report(origin=origin, **transaction_fields(core, form, form.provider))
-    for key in core.adapters[form.provider].lookup_keys:
+    for key in core.adapters[form.provider].lookup_keys_for(report.kind):
         if key not in (form.lookup or ()):
             raise BadInput(f"lookup.{key}: the inquiry of {form.provider} needs it")
     return report
