@@ -114,6 +114,14 @@ def test_a_reversal_of_separate_payments_undoes_only_the_one_meant(meant, then):
     assert requests[1:] == then
 
 
+def test_a_reversal_takes_no_step_from_a_single_payment_that_is_not_the_one_meant():
+    operation = shop(separate_references=True).reverse(example_transaction("t1", provider_reference="B"))
+
+    answer, requests = converse(operation, {"data": row("A", "taken")})
+
+    assert (answer.status, len(requests)) == (Status.NO_ANSWER, 1)
+
+
 def test_an_inquiry_finds_and_then_reads():
     read = {"method": "GET", "path": "/p/{found.name}", "reply": {"statuses": {"taken": "SUCCESS"}}}
     adapter = shop(

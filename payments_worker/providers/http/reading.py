@@ -76,6 +76,8 @@ class Reader:
         is_selected = self.mapping.select and reply.status < 300
         selected = self._select(document, given) if is_selected else document
         if not (is_selected and isinstance(selected, list)):
+            if is_selected and only and scalar(self._provider_reference(selected, given)) not in (only, None):
+                return [no_answer("the reply is not about the payment that is meant")]
             return [self._read_one(selected, reply.status, given, expected)]
         rows = [row for row in selected if expected is None or self.reference(row, given) == expected]
         if not rows:
