@@ -43,13 +43,15 @@ def reconcile(
     as_json: bool,
     **reading: str | None,
 ) -> None:
-    """Check our records against a provider's settlement FILE (CSV, TSV or XLSX). Safe to repeat."""
+    """Check our records against a provider's settlement FILE. Safe to repeat.
+
+    It is CSV, TSV or XLSX, or a bank's camt.053, camt.054 or MT940.
+    """
     import msgspec
 
     from ..domain.settlement.days import days_between
-    from ..files import FileError
     from ..services.settlement import reconcile as service
-    from ..services.settlement.reading import FileReport
+    from ..services.settlement.opening import open_ledger, open_report
     from .context import open_core
 
     if period and not 0 <= (period[1] - period[0]).days < _PERIOD_DAYS_MAX:
@@ -58,13 +60,8 @@ def reconcile(
         _check_report(report, file, ledger)
     core = open_core()
     core.check_provider(provider)
-    settings, calendar = core.adapters[provider].settings.settlement, service.calendar_of(core, provider)
-    layout = settings.model_copy(update={name: value for name, value in reading.items() if value})
-    rows = FileReport(file, layout, calendar)
-    try:
-        ledger_rows = FileReport(ledger, settings.ledger, calendar, ledger_of=provider) if ledger else None
-    except FileError as error:
-        raise FileError(f"in the ledger, {error}") from None
+    rows = open_report(core, provider, file, {name: value for name, value in reading.items() if value})
+    ledger_rows = open_ledger(core, provider, ledger) if ledger else None
 
     # There may be as many exceptions as rows, so they wait on disk.
     with TemporaryFile() as spool:

@@ -27,7 +27,7 @@ class Number(str):
 
 @dataclass(frozen=True, slots=True)
 class Column:
-    """A wanted column, found under one of `headers` (best first) or else under its `name`."""
+    """A wanted column, found under one of `headers` (best first) or else, if `by_name`, under its `name`."""
 
     name: str
     headers: tuple[str, ...] = ()
@@ -35,10 +35,11 @@ class Column:
     is_id: bool = False
     # What else to do when the file has no such column, such as "pass --currency".
     otherwise: str = ""
+    by_name: bool = True
 
     def find(self, keys: list[str]) -> list[int]:
         """The positions, among a row's header keys, of the best name that is there."""
-        for key in map(header_key, (*self.headers, self.name)):
+        for key in map(header_key, (*self.headers, self.name) if self.by_name else self.headers):
             if key in keys:
                 return [position for position, other in enumerate(keys) if other == key]
         return []
@@ -53,12 +54,25 @@ class ReadOptions:
     decimal_separator: Literal[".", ","] | None = None
     date_order: DateOrder | None = None
     timezone: str | None = None
+    # Without a header, the columns are headed as `numbered` gives them.
+    header: bool = True
+
+
+def numbered(number: int) -> str:
+    """The heading of a column that has none."""
+    return f"column {number}"
 
 
 @lru_cache(maxsize=1024)
 def label(cell: str) -> str:
     """A currency or a status in upper case, however it was typed."""
     return " ".join(unicodedata.normalize("NFKC", cell).upper().split()).removesuffix(".")
+
+
+def composed(text: str) -> str:
+    """With the accents and Hangul that some systems save in pieces put together again."""
+    whole = unicodedata.normalize("NFC", text)
+    return whole if len(whole) < len(text) else text
 
 
 def header_key(header: str) -> str:

@@ -1,12 +1,13 @@
 """Picks the data out of a table's rows, leaving its titles, headers, totals and notes."""
 
 import re
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Sequence
+from itertools import dropwhile, islice
+from statistics import multimode
 
 from payments_worker.files.escaping import unescape
-from payments_worker.files.model import Column, FileError, OnHeader, Rows, header_key
-from payments_worker.files.workbook import DateCell
+from payments_worker.files.model import Column, FileError, OnHeader, Rows, header_key, numbered
+from payments_worker.files.workbook import DateCell, DressedNumber
 
 HEADER_WITHIN_ROWS = 100
 
@@ -24,10 +25,13 @@ _FIGURE = re.compile(r"[-\d.,'()\s$€£¥₩]+")
 _NOTE = re.compile(r"[#*※(]*\s*[^\W\d_]+:?\s[^;\t|]*|[#※] .*|\(?\d+ (rows?|records?)\b.*")
 
 
-def find_header(rows: Rows, columns: list[Column]) -> tuple[list[Column], int, list[str]]:
-    """The first row that has every required column, or else the nearest miss: what it lacks, its
-    line and its cells."""
-    best: tuple[list[Column], int, list[str]] = ([column for column in columns if column.required], 0, [])
+# The required columns that a row lacks, its line and its cells.
+Miss = tuple[list[Column], int, list[str]]
+
+
+def find_header(rows: Rows, columns: list[Column]) -> Miss:
+    """The first row that has every required column, or else the nearest miss."""
+    best: Miss = ([column for column in columns if column.required], 0, [])
     for line, cells in islice(rows, HEADER_WITHIN_ROWS):
         missing = _missing(cells, columns)
         if not missing:
@@ -37,7 +41,14 @@ def find_header(rows: Rows, columns: list[Column]) -> tuple[list[Column], int, l
     return best
 
 
-def locate(header: list[str], line: int, columns: list[Column]) -> list[int]:
+def number_columns(rows: Rows, columns: list[Column]) -> Miss:
+    """A header for a table that has none, as wide as most of its rows."""
+    widths = [len(cells) for _, cells in islice(rows, HEADER_WITHIN_ROWS) if any(cells)]
+    header = [numbered(at + 1) for at in range(max(multimode(widths), default=0))]
+    return _missing(header, columns), 0, header
+
+
+def locate(header: Sequence[str], line: int, columns: list[Column]) -> list[int]:
     """Each column's position, or -1 where it is absent."""
     keys = list(map(header_key, header))
     positions = []
@@ -49,20 +60,26 @@ def locate(header: list[str], line: int, columns: list[Column]) -> list[int]:
     return positions
 
 
+def unread(header: Sequence[str], positions: list[int]) -> list[int]:
+    return [position for position in range(len(header)) if position not in positions]
+
+
 def data_rows(
     rows: Rows,
+    header: list[str],
     header_line: int,
     columns: list[Column],
     on_bad_row: Callable[[FileError], None],
     on_skip: Callable[[int], None],
     on_header: OnHeader,
 ) -> Rows:
-    header = next(cells for line, cells in rows if line == header_line)
+    """The wanted cells of each row below `header_line`, then its other cells."""
     positions, width = locate(header, header_line, columns), len(header)
+    others = unread(header, positions)
     key = next((index for index, column in enumerate(columns) if column.is_id and column.required), 0)
     names = {header_key(name) for column in columns for name in (column.name, *column.headers)}
     names.update(map(header_key, header))
-    for line, cells in rows:
+    for line, cells in dropwhile(lambda row: row[0] <= header_line, rows):
         # Nearly every row has the header's width and an ordinary id, and needs no second look.
         at = positions[key]
         if len(cells) != width or not _PLAIN_ID.fullmatch(cells[at]) or cells[at] == header[at]:
@@ -71,6 +88,7 @@ def data_rows(
                 # Joined files repeat the header, and not always in the same order.
                 on_header(cells, line)
                 header, positions, width = cells, locate(cells, line, columns), len(cells)
+                others = unread(header, positions)
                 continue
             if _RULE.fullmatch("".join(cells)):
                 continue
@@ -80,27 +98,40 @@ def data_rows(
             if "".join(cells[width:]).strip():
                 on_bad_row(FileError(_too_wide(len(cells), width), line))
                 continue
-        cells.append("")
-        yield line, [_clean(cells[position]) for position in positions]
+        wanted = [_clean(cells[position]) if position >= 0 else "" for position in positions]
+        yield line, wanted + [cells[position] for position in others]
 
 
-def check_ids(rows: Rows, columns: list[Column], on_bad_row: Callable[[FileError], None]) -> Rows:
+def check_ids(
+    rows: Rows,
+    columns: list[Column],
+    on_bad_row: Callable[[FileError], None],
+    other_reading: Callable[[str], str | None],
+) -> Rows:
     ids = [index for index, column in enumerate(columns) if column.is_id]
     for row in rows:
         for index in ids:
             cell = row[1][index]
-            if not cell.isprintable():
-                on_bad_row(FileError("has an invisible character in it; remove that", row[0], cell))
-                break
-            if type(cell) is DateCell or (("+" in cell or "#" in cell) and _DESTROYED_ID.fullmatch(cell)):
-                problem = (
-                    f"is what a spreadsheet made of a {columns[index].name}, and the original is lost; "
-                    "use the file as it was downloaded, or import that column as text"
-                )
+            if problem := _doubt_of_id(cell, columns[index].name, other_reading):
                 on_bad_row(FileError(problem, row[0], cell))
                 break
         else:
             yield row
+
+
+def _doubt_of_id(cell: str, name: str, other_reading: Callable[[str], str | None]) -> str | None:
+    if not cell.isascii() and (other := other_reading(cell)):
+        return f"would be {other}, which fits the file too; set `encoding` to the one it was saved in"
+    if not cell.isprintable():
+        return "has an invisible character in it; remove that"
+    if type(cell) is DressedNumber:
+        return f"is a number that the sheet shows as something else; save the {name} as text, or use CSV"
+    if type(cell) is DateCell or (("+" in cell or "#" in cell) and _DESTROYED_ID.fullmatch(cell)):
+        return (
+            f"is what a spreadsheet made of a {name}, and the original is lost; "
+            "use the file as it was downloaded, or import that column as text"
+        )
+    return None
 
 
 def _clean(cell: str) -> str:

@@ -7,12 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from python_calamine import CalamineSheet
-
 from payments_worker.files import workbook
 from payments_worker.files.amounts import Amounts
-from payments_worker.files.model import Column, FileError, OnHeader, ReadOptions, Rows
-from payments_worker.files.rows import HEADER_WITHIN_ROWS, check_ids, data_rows, find_header, locate
+from payments_worker.files.model import Column, FileError, OnHeader, ReadOptions, Rows, numbered
+from payments_worker.files.rows import (
+    HEADER_WITHIN_ROWS,
+    Miss,
+    check_ids,
+    data_rows,
+    find_header,
+    locate,
+    number_columns,
+    unread,
+)
 from payments_worker.files.text import TextFile
 from payments_worker.files.times import Times
 
@@ -31,6 +38,8 @@ class Table:
     `found` names the wanted columns that the header has (JSON Lines has no header, so all of them).
     `position` out of `size` is the progress in bytes, and `skipped` counts total and note rows.
     `on_header` hears of the header, of any that is repeated further down, and of JSON lines' keys.
+    For the row last given, `headings` has the file's own name for each wanted column that it has, and
+    `unread` names its other columns.
     """
 
     def __init__(
@@ -44,46 +53,47 @@ class Table:
         self._columns = list(columns)
         self._options = options or ReadOptions()
         self._on_header = on_header
-        self._source: TextFile | CalamineSheet
+        self._source: TextFile | workbook.Sheet
         self._delimiter = ""
+        self._header: list[str] = []
         self._header_line = 0
         self._sheet_line = 0
         self.found = {column.name for column in columns}
+        self.headings: dict[str, str] = {}
+        self.unread: list[str] = []
         self.skipped = 0
         path = Path(path)
-        try:
-            self.size = _checked_size(path)
-            if _is_workbook(path):
-                self._open_workbook(path)
-            else:
-                self._open_text(path)
-        except OSError as error:
-            raise FileError(f"{path} cannot be read: {error.strerror}") from None
+        text = open_text(path, self._options.encoding)
+        self.size = path.stat().st_size
+        if text is None:
+            self._open_workbook(path)
+        else:
+            self._open_text(text)
 
     @property
     def position(self) -> int:
         if isinstance(self._source, TextFile):
             return self._source.position
-        return min(self.size, self.size * self._sheet_line // (self._source.total_height + 1))
+        return min(self.size, self.size * self._sheet_line // self._source.height)
 
     def rows(self, on_bad_row: Callable[[FileError], None] = _stop) -> Rows:
         """Each data row's physical line and its cells, in the order of the wanted columns.
 
-        An empty or absent cell is "". A row that cannot be read raises `FileError`, or goes to
-        `on_bad_row` if the rows after it are still readable.
+        The cells of the `unread` columns follow them. An empty or absent cell is "". A row that cannot be
+        read raises `FileError`, or goes to `on_bad_row` if the rows after it are still readable.
         """
         self.skipped = 0
         source = self._source
         if isinstance(source, TextFile) and not self._delimiter:
-            rows = source.objects(self._columns, on_bad_row, self._on_header)
+            rows = source.objects(self._columns, on_bad_row, self._note_header)
         else:
             raw = (
                 source.records(self._delimiter) if isinstance(source, TextFile) else self._sheet_rows(source)
             )
-            rows = data_rows(
-                raw, self._header_line, self._columns, on_bad_row, self._count_skip, self._on_header
-            )
-        yield from check_ids(rows, self._columns, on_bad_row)
+            header = self._header, self._header_line
+            self._note_header(*header)
+            rows = data_rows(raw, *header, self._columns, on_bad_row, self._count_skip, self._note_header)
+        yield from check_ids(rows, self._columns, on_bad_row, self._other_reading)
         if isinstance(source, TextFile):
             source.position = self.size
 
@@ -95,9 +105,9 @@ class Table:
         """A reader for the dates and times in these columns, likewise."""
         return Times(self._options.date_order, self._options.timezone, lambda: self._cells(names))
 
-    def _open_text(self, path: Path) -> None:
-        text = self._source = TextFile(path, self._options.encoding)
-        first = text.first_line()
+    def _open_text(self, text: TextFile) -> None:
+        self._source = text
+        first = next(text.first_lines(), "")
         if not first:
             raise FileError("the file is empty; export it again")
         if re.match(r'\{\s*("|\}|$)', first):
@@ -106,20 +116,22 @@ class Table:
             raise FileError("the file is a JSON array; write one object on each line, as jq -c '.[]' does")
         declared = re.match(r'"?sep=([^"\w])', first, re.I)
         misses = []
-        for delimiter in declared[1] if declared else _DELIMITERS:
-            missing, line, header = find_header(text.records(delimiter, strict=False), self._columns)
+        # With no header to go by, a comma is the last guess: amounts have them too.
+        delimiters = _DELIMITERS if self._options.header else _DELIMITERS[::-1]
+        for delimiter in declared[1] if declared else delimiters:
+            missing, line, header = self._find_header(text.records(delimiter, strict=False))
             if not missing:
                 self._delimiter = delimiter
                 self._use_header(line, header)
                 return
             misses.append((missing, line, header))
-        raise _no_header(misses)
+        raise self._no_header(misses)
 
     def _open_workbook(self, path: Path) -> None:
         misses = []
         chosen = None
         for sheet in workbook.sheets(path, self._options.sheet):
-            missing, line, header = find_header(workbook.sheet_rows(sheet), self._columns)
+            missing, line, header = self._find_header(sheet.rows())
             if missing:
                 misses.append((missing, line, header))
             elif chosen is not None:
@@ -130,16 +142,46 @@ class Table:
                 self._source = chosen = sheet
                 self._use_header(line, header)
         if chosen is None:
-            raise _no_header(misses or [(self._columns, 0, [])])
+            raise self._no_header(misses or [(self._columns, 0, [])])
+
+    def _find_header(self, rows: Rows) -> Miss:
+        return (find_header if self._options.header else number_columns)(rows, self._columns)
+
+    def _no_header(self, misses: list[Miss]) -> FileError:
+        missing, line, header = min(misses, key=lambda miss: len(miss[0]))
+        if not self._options.header:
+            return FileError(f"most rows have no {missing[0].headers[0]}; check the numbers under `columns`")
+        wanted = ", ".join(" or ".join(map(repr, (*column.headers, column.name))) for column in missing)
+        if not line:
+            return FileError(
+                f"none of the first {HEADER_WITHIN_ROWS} rows is a header with {wanted}; add one"
+            )
+        others = "".join(f", or {column.otherwise}" for column in missing if column.otherwise)
+        seen = ", ".join(repr(cell[:40]) for cell in header[:40] if cell)
+        return FileError(
+            f"the header has no column {wanted}, only {seen}; rename the one that holds it{others}", line
+        )
 
     def _use_header(self, line: int, header: list[str]) -> None:
+        self._header, self._header_line = header, line
+        self._note_header(header, line)
+        self.found = set(self.headings)
+
+    def _note_header(self, header: Sequence[str], line: int) -> None:
         positions = locate(header, line, self._columns)
         self._on_header(header, line)
-        self._header_line = line
-        self.found = {column.name for column, at in zip(self._columns, positions, strict=True) if at >= 0}
+        wanted = zip(self._columns, positions, strict=True)
+        self.headings = {column.name: header[at].strip() for column, at in wanted if at >= 0}
+        self.unread = [header[at].strip() or numbered(at + 1) for at in unread(header, positions)]
 
-    def _sheet_rows(self, sheet: CalamineSheet) -> Rows:
-        for row in workbook.sheet_rows(sheet):
+    def _other_reading(self, cell: str) -> str | None:
+        # A heading that is not ASCII was only found because the encoding is right.
+        if isinstance(self._source, TextFile) and all(map(str.isascii, self.headings.values())):
+            return self._source.other_reading(cell)
+        return None
+
+    def _sheet_rows(self, sheet: workbook.Sheet) -> Rows:
+        for row in sheet.rows():
             self._sheet_line = row[0]
             yield row
 
@@ -158,13 +200,21 @@ class Table:
                 yield from filter(None, map(cells.__getitem__, indexes))
 
 
-def _checked_size(path: Path) -> int:
+def open_text(path: Path, encoding: str | None) -> TextFile | None:
+    """None if it is a workbook."""
+    try:
+        _check_size(path)
+        return None if _is_workbook(path) else TextFile(path, encoding)
+    except OSError as error:
+        raise FileError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def _check_size(path: Path) -> None:
     size = path.stat().st_size
     if not path.is_file():
         raise FileError(f"{path} is not a regular file; save a pipe's output to one first")
     if size > FILE_BYTES_MAX:
         raise FileError(f"the file is larger than the limit of {FILE_BYTES_MAX >> 30} GiB; split it")
-    return size
 
 
 def _is_workbook(path: Path) -> bool:
@@ -175,15 +225,3 @@ def _is_workbook(path: Path) -> bool:
     if start.startswith(b"\x1f\x8b"):
         raise FileError("the file is compressed; unpack it with gunzip first")
     return start == b"PK\x03\x04"
-
-
-def _no_header(misses: list[tuple[list[Column], int, list[str]]]) -> FileError:
-    missing, line, header = min(misses, key=lambda miss: len(miss[0]))
-    wanted = ", ".join(" or ".join(map(repr, (*column.headers, column.name))) for column in missing)
-    if not line:
-        return FileError(f"none of the first {HEADER_WITHIN_ROWS} rows is a header with {wanted}; add one")
-    others = "".join(f", or {column.otherwise}" for column in missing if column.otherwise)
-    seen = ", ".join(repr(cell[:40]) for cell in header[:40] if cell)
-    return FileError(
-        f"the header has no column {wanted}, only {seen}; rename the one that holds it{others}", line
-    )

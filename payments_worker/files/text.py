@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -15,7 +16,8 @@ from payments_worker.files.model import Column, FileError, Number, OnHeader, Row
 
 LINE_LENGTH_MAX = 1024 * 1024
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp949", "cp1252"]
+_LEGACY = ("cp949", "cp1252")
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", *_LEGACY]
 _HEAD_BYTES = 64 * 1024
 _NAME_ENCODING = "set `encoding` to the one it was saved in, such as cp949, or save it as UTF-8"
 
@@ -23,17 +25,30 @@ _NAME_ENCODING = "set `encoding` to the one it was saved in, such as cp949, or s
 class TextFile:
     def __init__(self, path: Path, encoding: str | None) -> None:
         self._path = path
-        self._encoding = encoding or _encoding(path)
+        self._encoding, *self._also_fit = [encoding] if encoding else _encodings_that_fit(path)
         self._record_length = 0
         self.position = 0
 
-    def first_line(self) -> str:
-        return next((line.strip() for line in islice(self._lines(), 100) if line.strip()), "")
+    def first_lines(self) -> Iterator[str]:
+        return filter(None, map(str.strip, islice(self.lines(), 100)))
+
+    def is_xml(self) -> bool:
+        """An XML file may be one long line, and names its own encoding."""
+        with self._path.open("rb") as file:
+            return bool(re.match(rb"[\s\x00\xef\xbb\xbf\xfe\xff]*<\x00?[?!A-Za-z]", file.read(1024)))
+
+    def other_reading(self, cell: str) -> str | None:
+        """What the cell would say in another encoding that fits the file too."""
+        for encoding in self._also_fit:
+            with suppress(UnicodeError):
+                if (other := cell.encode(self._encoding).decode(encoding)) != cell:
+                    return f"{other[:60]!r} in {encoding}"
+        return None
 
     def records(self, delimiter: str, *, strict: bool = True) -> Rows:
         """Each record with the physical line that it starts on."""
         reader = csv.reader(
-            self._lines(records=True), delimiter=delimiter, skipinitialspace=True, strict=strict
+            self.lines(records=True), delimiter=delimiter, skipinitialspace=True, strict=strict
         )
         line = 1
         try:
@@ -47,16 +62,17 @@ class TextFile:
     def objects(
         self, columns: list[Column], on_bad_row: Callable[[FileError], None], on_header: OnHeader
     ) -> Rows:
-        """Each JSON line's wanted values. Numbers, objects and arrays come as the text they had."""
+        """Each line's wanted values, then its others. Numbers, objects and arrays keep the text they had."""
         decode = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
         @lru_cache(maxsize=64)
         def locate(names: tuple[str, ...]) -> list[str | None]:
             keys = list(map(header_key, names))
-            return [names[found[0]] if (found := column.find(keys)) else None for column in columns]
+            wanted = [names[found[0]] if (found := column.find(keys)) else None for column in columns]
+            return wanted + [name for name in names if name not in wanted]
 
         header: tuple[str, ...] = ()
-        for line, text in enumerate(self._lines(), 1):
+        for line, text in enumerate(self.lines(), 1):
             if not text.strip():
                 continue
             try:
@@ -70,7 +86,7 @@ class TextFile:
             else:
                 yield line, cells
 
-    def _lines(self, *, records: bool = False) -> Iterator[str]:
+    def lines(self, *, records: bool = False) -> Iterator[str]:
         number = self._record_length = 0
         try:
             with self._path.open("rb") as raw, io.TextIOWrapper(raw, self._encoding, newline="") as file:
@@ -93,15 +109,18 @@ class TextFile:
             raise FileError(f"`encoding` {self._encoding!r} is unknown; try utf-8, cp949 or cp1252") from None
 
 
-def _encoding(path: Path) -> str:
+def _encodings_that_fit(path: Path) -> list[str]:
+    """The likeliest first. Unicode has no rival, as other text is hardly ever valid in it."""
     # A table of ids and figures is in no language, so the library's guess at one is turned off.
     matches = charset_normalizer.from_bytes(
         _head(path), cp_isolation=_ENCODINGS, threshold=1.0, language_threshold=1.1
     )
-    if not matches:
+    names = [match.encoding for match in matches]
+    if not names:
         raise FileError(f"the file is not text that we recognise; {_NAME_ENCODING}")
-    # Its ranking marks down a euro sign beside digits, even in valid UTF-8.
-    return max(matches, key=lambda match: match.encoding == "utf_8").encoding
+    if "utf_8" in names:
+        return ["utf_8"]
+    return [name for name in names if name in _LEGACY] if names[0] in _LEGACY else names[:1]
 
 
 def _head(path: Path) -> bytes:

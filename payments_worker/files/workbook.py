@@ -4,18 +4,31 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetVisibleEnum
 
+from payments_worker.files.cell_formats import column_number, id_formats
 from payments_worker.files.model import FileError, Number, Rows
 
 # Unlike a text file, a sheet is held in memory whole, with room for every cell of its rectangle.
 UNPACKED_BYTES_MAX = 256 * 1024 * 1024
 SHEET_CELLS_MAX = 10_000_000
 
+_DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    ParseError,
+    EOFError,
+    RuntimeError,
+    KeyError,
+    ValueError,
+)
 _REFERENCE = re.compile(rb"""\sr\s*=\s*["']([A-Za-z]{0,7})(\d{1,12})["']""")
 
 
@@ -23,9 +36,46 @@ class DateCell(str):
     """A cell that the spreadsheet holds as a date, whatever was typed into it."""
 
 
-def sheets(path: Path, name: str | None) -> Iterator[CalamineSheet]:
-    """The named sheet, or else every visible one."""
+class DressedNumber(Number):
+    """A number that its format shows among other characters, as "INV-"0000 does."""
+
+
+class Sheet:
+    def __init__(self, path: Path, cells: CalamineSheet) -> None:
+        self._path, self._cells = path, cells
+        self.name, self.height = cells.name, cells.total_height + 1
+
+    def rows(self) -> Rows:
+        if self._cells.start is None:
+            return
+        # The library leaves out the empty columns to the left of the table, and every cell's format.
+        margin = [""] * self._cells.start[1]
+        rows: Iterator[Sequence[object]] = self._cells.iter_rows(preserve_errors=True)
+        with _damage_explained(), zipfile.ZipFile(self._path) as archive:
+            formats = id_formats(archive, self.name)
+            for line, values in enumerate(rows, 1):
+                cells = margin + [cell if type(cell) is str else _text(cell) for cell in values]
+                for at, code in next(formats, {}).items():
+                    if at < len(cells) and type(cells[at]) is Number and cells[at].isdigit():
+                        cells[at] = (
+                            DressedNumber(cells[at])
+                            if code.strip("0")
+                            else Number(cells[at].zfill(len(code)))
+                        )
+                yield line, cells
+
+
+@contextmanager
+def _damage_explained() -> Iterator[None]:
     try:
+        yield
+    except (*_DAMAGE, OSError) as error:
+        raise FileError(f"the workbook is damaged ({error}); save it again as XLSX or CSV") from None
+
+
+def sheets(path: Path, name: str | None) -> Iterator[Sheet]:
+    """The named sheet, or else every visible one."""
+    with _damage_explained():
         _check_size(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             if name is not None and name not in book.sheet_names:
@@ -34,16 +84,7 @@ def sheets(path: Path, name: str | None) -> Iterator[CalamineSheet]:
                 )
             for sheet in book.sheets_metadata:
                 if sheet.name == name or (name is None and sheet.visible == SheetVisibleEnum.Visible):
-                    yield book.get_sheet_by_name(sheet.name, load_merged_cells=False)
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise FileError(f"the workbook is damaged ({error}); save it again as XLSX or CSV") from None
-
-
-def sheet_rows(sheet: CalamineSheet) -> Rows:
-    if sheet.start is not None:
-        rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
-        for line, cells in enumerate(rows, 1):
-            yield line, [cell if type(cell) is str else _text(cell) for cell in cells]
+                    yield Sheet(path, book.get_sheet_by_name(sheet.name, load_merged_cells=False))
 
 
 def _text(cell: object) -> str:
@@ -86,10 +127,6 @@ def _area(blocks: Iterator[bytes]) -> int:
     for block in blocks:
         if references := _REFERENCE.findall(tail + block):
             height = max(height, *(int(row) for _, row in references))
-            width = max(width, *map(_column_number, {column for column, _ in references}))
+            width = max(width, *map(column_number, {column for column, _ in references}))
         tail = block[-32:]
     return height * width
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter & 31) * 26**place for place, letter in enumerate(reversed(letters)))

@@ -22,22 +22,52 @@ ColumnName = Literal[
     "row_id",
     "refund_id",
     "provider",
+    "returned",
+    "remaining",
+    "direction",
 ]
-Meaning = Literal["success", "refund", "refund_returned", "reversed", "failed", "ignore"]
+Meaning = Literal[
+    "success",
+    "refund",
+    "refund_returned",
+    "reversed",
+    "taken_back",
+    "taken_back_returned",
+    "failed",
+    "ignore",
+]
+
+Heading = str | Annotated[int, Field(ge=1, le=10_000)]
 
 
 class Layout(Section):
-    # Our name for a column to the file's header. An empty header says that there is no such column.
-    columns: dict[ColumnName, str] = Field(default_factory=dict)
+    # Our name for a column to the file's header, or to its number. "" says that there is no such column.
+    columns: dict[ColumnName, Heading] = Field(default_factory=dict)
+    header: bool = True
+    # Columns that say nothing of a row's outcome, whatever words they hold.
+    ignore_columns: tuple[Heading, ...] = ()
     # The file's status words, over the built-in ones.
     statuses: dict[str, Meaning] = Field(default_factory=dict)
     units: Literal["major", "minor"] = "major"
+    # With minor units: how many decimals they stand for, in every currency.
+    decimals: Annotated[int, Field(ge=0, le=9)] | None = None
     # For a file with no currency column.
     currency: str | None = None
     encoding: str | None = None
     sheet: str | None = None
     decimal_separator: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
+
+    @property
+    def headings(self) -> dict[ColumnName, str]:
+        return {name: self._heading(each) for name, each in self.columns.items()}
+
+    @property
+    def ignored_headings(self) -> list[str]:
+        return list(map(self._heading, self.ignore_columns))
+
+    def _heading(self, given: Heading) -> str:
+        return str(given) if self.header or not given else f"column {given}"
 
     @model_validator(mode="after")
     def _is_readable(self) -> Self:
@@ -46,6 +76,20 @@ class Layout(Section):
             raise ValueError("currency must be an ISO 4217 code, such as KRW")
         if len(named & {"credit", "debit"}) == 1 or named >= {"amount", "credit"}:
             raise ValueError("columns must name either amount, or both credit and debit")
+        if named >= {"direction", "credit"}:
+            raise ValueError("columns.direction goes with amount, not with credit and debit")
+        if self.decimals is not None and self.units != "minor":
+            raise ValueError('decimals needs units = "minor"')
+        given = [each for each in (*self.columns.values(), *self.ignore_columns) if each]
+        if self.header and any(isinstance(each, int) for each in given):
+            raise ValueError("columns are given by number only with header = false")
+        if not self.header:
+            if not all(str(each).isdecimal() for each in given):
+                raise ValueError("with header = false, columns are given by number, from 1")
+            if "transaction_id" not in named or not named & {"amount", "credit"}:
+                raise ValueError("with header = false, columns must number transaction_id and the amount")
+            if "currency" not in named and not self.currency:
+                raise ValueError("with header = false, set currency or columns.currency")
         return self
 
 

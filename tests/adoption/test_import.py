@@ -1,4 +1,5 @@
 import json
+import unicodedata
 
 import pytest
 import xlsxwriter
@@ -247,3 +248,32 @@ def test_the_usual_extra_columns_of_an_export_are_not_taken_for_misspellings():
     extras = names.split()
 
     assert ignored_columns([*HEADER.split(","), *extras]) == extras
+
+
+def test_an_ignored_column_that_gives_another_kind_provider_or_currency_refuses_its_row(world, run):
+    lines = [
+        "transaction_id,amount_minor,sent_at,Type,PSP,Ccy,Payment Method",
+        f"plain,100,{SENT},sale,van_a,EUR,transfer",
+        f"refund,100,{SENT},Refund,,,",
+        f"elsewhere,100,{SENT},,VAN_B,,",
+        f"won,100,{SENT},,,KRW,",
+    ]
+
+    done = run(world, lines, "--provider", "van_a", "--currency", "EUR", "--json")
+
+    assert (done.exit_code, done.json["accepted"]) == (1, 1)
+    assert [each["detail"].split(",")[0] for each in done.json["problems"]] == [
+        "'Refund' under 'Type'",
+        "'VAN_B' under 'PSP'",
+        "'KRW' under 'Ccy'",
+    ]
+
+
+def test_an_id_saved_in_pieces_is_the_same_id(world, run):
+    whole, known = "주문-1", unicodedata.normalize("NFD", "café-1")
+    world.report(known)
+    lines = [f"{unicodedata.normalize('NFD', each)},van_a,4990,EUR,{SENT}" for each in (whole, known)]
+
+    done = run(world, [HEADER, *lines], "--json")
+
+    assert (done.json["accepted"], done.json["repeated"], world.state(whole)) == (1, 1, "TIMEOUT")

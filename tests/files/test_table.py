@@ -42,7 +42,7 @@ def read(path, **options):
     amounts = source.amounts("amount")
     return [
         (transaction_id, amounts.minor(amount, {"KRW": 0, "KWD": 3}.get(label(currency), 2), line))
-        for line, (transaction_id, amount, currency, _) in source.rows()
+        for line, (transaction_id, amount, currency, *_) in source.rows()
     ]
 
 
@@ -90,8 +90,36 @@ def test_a_legacy_encoding_that_first_shows_late_is_asked_for(save):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp949"])
 def test_a_long_file_is_decoded_wherever_its_characters_fall(save, encoding):
     for shift in range(6):
-        content = "x" * shift + "\n" + HEADER + "주문번호주문번호1,1,KRW\n" * 3000
+        content = "x" * shift + "\n거래번호,금액,통화\n" + "주문번호주문번호1,1,KRW\n" * 3000
         assert set(read(save(content.encode(encoding)))) == {("주문번호주문번호1", 1)}
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("주문-3", "cp949"), ("ÄÖ-1", "cp1252")])
+def test_an_id_that_two_encodings_read_differently_asks_for_the_encoding(save, name, encoding):
+    path = save(f"{HEADER}{name},1,KRW\n".encode(encoding))
+    with pytest.raises(FileError, match=r"line 2: .* fits the file too; set `encoding`"):
+        read(path)
+    assert read(path, encoding=encoding) == read(save(f"{HEADER}{name},1,KRW\n")) == [(name, 1)]
+
+
+def formatted_ids(path, *formats):
+    with xlsxwriter.Workbook(path) as book:
+        book.add_worksheet("Notes")
+        data = book.add_worksheet("Data")
+        data.write_row("B2", ["transaction_id", "amount", "currency"])
+        for line, code in enumerate(formats, 3):
+            data.write(line, 1, 42, book.add_format({"num_format": code}))
+            data.write(line, 2, 5, book.add_format({"num_format": '0"원"'}))
+            data.write(line, 3, "KRW")
+    return path
+
+
+def test_a_number_is_the_id_that_the_sheet_shows(tmp_path):
+    path = formatted_ids(tmp_path / "ids.xlsx", "000000", "General", r"0_);[Red]\(0\)", "[Blue]0000_ ")
+    assert read(path) == [("000042", 5), ("42", 5), ("42", 5), ("0042", 5)]
+    for code in ('"INV-"0000', r"000\-0000"):
+        with pytest.raises(FileError, match="line 4: '42' is a number that the sheet shows as something"):
+            read(formatted_ids(path, code))
 
 
 def test_an_encoding_can_be_named_and_is_then_enforced(save):
@@ -117,7 +145,7 @@ def test_a_workbooks_lines_are_its_row_numbers(save):
     path = save(
         {"S": {"C3": ["transaction_id", "amount", "currency", "date"], "C5": [7, 1, "EUR", date(2026, 1, 2)]}}
     )
-    assert list(Table(path, COLUMNS).rows()) == [(5, ["7", "1", "EUR", "2026-01-02"])]
+    assert list(Table(path, COLUMNS).rows()) == [(5, ["7", "1", "EUR", "2026-01-02", "", ""])]
 
 
 def test_a_workbooks_numbers_are_exact_whatever_the_separator(save):

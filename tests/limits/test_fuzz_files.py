@@ -133,7 +133,9 @@ def test_a_damaged_settlement_file_is_refused_or_reconciled(world, save):
     def read(content, is_own_ledger):
         path = save(content)
         with suppress(FileError):
-            ledger = FileReport(path, Layout(), CALENDAR, "van_a") if is_own_ledger else None
+            ledger = (
+                FileReport(path, Layout(), CALENDAR, ["van_a"], is_ledger=True) if is_own_ledger else None
+            )
             runs.append(
                 reconcile(world.core, "van_a", FileReport(path, Layout(), CALENDAR), Options(ledger=ledger))
             )

@@ -10,16 +10,19 @@ from typing import Any
 from msgspec import Struct
 
 from ...files import FileError, ReadOptions, Table
+from ...files.model import composed
+from ...store.settlement.known import known
 from ..core import Core
 from ..forms import BadInput
 from ..inbound.intake import Verdict
-from .headers import ignored_columns
+from .headers import check_ignored, ignored_columns
 from .pacing import PacedIntake
-from .rows import COLUMN_NAMES, RowReader, columns
+from .rows import COLUMN_NAMES, IDS, RowReader, columns
 
 BATCH = 1000
 PROBLEMS_KEPT = 1000
 IGNORED_COLUMNS_KEPT = 200
+_MATCHED = (*IDS, "merchant_id", "order_id")
 
 Row = tuple[int, dict[str, Any]]
 
@@ -82,6 +85,7 @@ def import_file(
         defaults,
     )
     for batch in _batches(table, reader, result, refuse):
+        _compose_ids(core, batch)
         for (line, fields), receipt in zip(batch, intake.report([each for _, each in batch]), strict=True):
             if receipt.verdict is Verdict.ACCEPTED:
                 result.accepted += 1
@@ -96,6 +100,20 @@ def import_file(
     return result
 
 
+def _compose_ids(core: Core, batch: list[Row]) -> None:
+    """An id saved in pieces is the same id, unless we already know its transaction as it is written."""
+    pieced = [
+        (fields, name)
+        for _, fields in batch
+        for name in _MATCHED
+        if not (text := fields.get(name, "")).isascii() and composed(text) != text
+    ]
+    as_written = known(core.database, None, {fields.get("transaction_id", "") for fields, _ in pieced})
+    for fields, name in pieced:
+        if fields.get("transaction_id") not in as_written:
+            fields[name] = composed(fields[name])
+
+
 def _batches(
     table: Table, reader: RowReader, result: Imported, refuse: Callable[[Problem], None]
 ) -> Iterator[list[Row]]:
@@ -106,7 +124,9 @@ def _batches(
     try:
         for line, cells in table.rows(unreadable):
             try:
-                filled = {name: cell for name, cell in zip(COLUMN_NAMES, cells, strict=True) if cell}
+                filled = {name: cell for name, cell in zip(COLUMN_NAMES, cells, strict=False) if cell}
+                ignored = zip(table.unread, cells[len(COLUMN_NAMES) :], strict=True)
+                check_ignored(ignored, filled, reader.defaults, reader.providers)
                 batch.append((line, reader.fields(filled)))
             except BadInput as error:
                 refuse(Problem(line, cells[0][:256] or None, str(error)))

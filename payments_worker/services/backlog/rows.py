@@ -16,7 +16,7 @@ from ..forms import BadInput, ReportForm
 
 # A request is never read from a row, so nothing that comes this way can be sent again.
 _FIELDS = [name for name in ReportForm.model_fields if name not in ("request", "alternate_requests")]
-_IDS = ("transaction_id", "payment_id", "original_transaction_id", "idempotency_key", "provider_reference")
+IDS = ("transaction_id", "payment_id", "original_transaction_id", "idempotency_key", "provider_reference")
 _OPTIONS = {name: f"pass --{name}" for name in ("provider", "currency")}
 _FLAGS = {
     "TRUE": True,
@@ -35,7 +35,7 @@ COLUMN_NAMES = ("transaction_id", *(name for name in _FIELDS if name != "transac
 def columns(defaults: Mapping[str, str]) -> list[Column]:
     required = {"transaction_id", "sent_at", "provider", "currency"} - defaults.keys()
     return [
-        Column(name, required=name in required, is_id=name in _IDS, otherwise=_OPTIONS.get(name, ""))
+        Column(name, required=name in required, is_id=name in IDS, otherwise=_OPTIONS.get(name, ""))
         for name in COLUMN_NAMES
     ]
 
@@ -109,7 +109,7 @@ def _json(_: RowReader, text: str) -> object:
 
 
 _READERS = {
-    **dict.fromkeys(_IDS, _id),
+    **dict.fromkeys(IDS, _id),
     "amount_minor": RowReader._integer,
     "duration_ms": RowReader._integer,
     "provider": RowReader._provider,

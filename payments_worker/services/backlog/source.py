@@ -25,7 +25,7 @@ from ...store import source as store
 from ..core import Core
 from ..forms import ID_LENGTH_MAX, BadInput, is_storable
 from ..inbound.intake import Receipt, Verdict, report_timeouts
-from .headers import NAMES_BY_KEY, ignored_columns
+from .headers import NAMES_BY_KEY, check_ignored, ignored_columns
 from .imports import BATCH
 from .pacing import PacedIntake
 from .rows import RowReader
@@ -141,7 +141,8 @@ class _Poll:
         for digest, line in lines.items():
             cells: dict[str, str] = {}
             try:
-                cells = _cells(line)
+                cells, ignored = _cells(line)
+                check_ignored(ignored.items(), cells, {}, self._core.adapters)
                 fields = self._reader.fields(cells)
             except BadInput as error:
                 receipts[digest] = Receipt(cells.get("transaction_id"), detail=str(error))
@@ -167,13 +168,20 @@ def _column_names(line: bytes) -> list[str]:
         return []
 
 
-def _cells(line: bytes) -> dict[str, str]:
+def _cells(line: bytes) -> tuple[dict[str, str], dict[str, str]]:
+    """Those that are not empty: ours under our names, and the others under their own."""
+    ours, ignored = {}, {}
     try:
-        row = _decode(store.row_json(line))
-        named = ((NAMES_BY_KEY.get(header_key(column)), value) for column, value in row.items())
-        return {name: text for name, value in named if name and (text := json_text(value))}
+        for column, value in _decode(store.row_json(line)).items():
+            if not (text := json_text(value)):
+                continue
+            if name := NAMES_BY_KEY.get(header_key(column)):
+                ours[name] = text
+            else:
+                ignored[column] = text
     except (ValueError, RecursionError):
         raise BadInput("it holds a value that is not valid JSON text") from None
+    return ours, ignored
 
 
 def _case(reason: CaseReason, receipt: Receipt | None, detail: str) -> NewCase:

@@ -1,32 +1,23 @@
-"""Which columns a settlement file has, and what its status words mean."""
+"""Which columns a settlement file has."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import get_args
 
-from ...domain.settlement.rows import Effect
 from ...files import Column, FileError, ReadOptions, Table
 from ...files.model import header_key
 from ...settings.settlement import ColumnName, Layout
 
-_WORDS = {
-    Effect.SUCCESS: """success successful succeeded settled settled_externally settled_bulk paid captured
-        capture completed complete done approved ok sale charge payment purchase
-        승인 정상 성공 완료 정산완료""",
-    Effect.REFUND: "refund refunded refunded_externally refunded_bulk 환불 취소 승인취소 부분취소",
-    Effect.REFUND_RETURNED: "refunded_reversed",
-    Effect.REVERSED: "reversed reversal void voided cancel cancelled canceled returned 망취소",
-    Effect.FAILED: "failed failure declined refused rejected 실패 거절",
-    # Outcomes still to come, the provider's own bookings, and disputes, which can yet be won.
-    Effect.IGNORE: """pending processing timeout authorised authorized sent_for_settle sent_for_refund
-        fee merchant_payout invoice_deduction deposit_correction balance_transfer payment_cost misc_costs
-        chargeback second_chargeback chargeback_reversed""",
-}
-
-# Were such a column overlooked, its failures and refunds would be read as successes.
+# Best first. "Balance" is not among those of `remaining`: it is as often the account's.
 _ALSO_HEADED = {
-    "status": ("status", "transaction status", "payment status", "result", "state", "상태", "거래상태"),
-    "type": ("type", "transaction type", "구분", "거래구분"),
-    "date": ("date", "transaction date"),
+    "status": """status, transaction status, payment status, result, state, 상태, 거래상태, settlement status,
+        outcome, 결제상태, 승인상태, 처리상태, 처리결과""",
+    "type": "type, transaction type, 구분, 거래구분, txn type, record type, 거래유형, 승인구분",
+    "date": "date, transaction date",
+    "provider": "provider, provider name, payment provider",
+    "returned": """returned, returned amount, refunded amount, amount refunded, refund amount, total refunded,
+        cancelled amount, canceled amount, 누적취소금액, 취소금액, 환불금액""",
+    "remaining": "remaining, remaining amount, refundable amount, 취소후잔액, 취소가능금액, 남은금액",
 }
 
 _ADYEN: dict[ColumnName, str] = {
@@ -45,18 +36,13 @@ _ADYEN_OPTIONAL = ("date", "timezone", "row_id", "refund_id")
 NAMES: tuple[ColumnName, ...] = get_args(ColumnName)
 
 
-def status_words(layout: Layout) -> dict[str, Effect]:
-    words = {header_key(word): effect for effect, listed in _WORDS.items() for word in listed.split()}
-    return words | {header_key(word): Effect(meaning) for word, meaning in layout.statuses.items()}
-
-
 def open_table(path: Path, layout: Layout, timezone: str) -> tuple[Table, bool]:
     """A table with the columns of `NAMES`, and whether it is Adyen's settlement details report."""
     options = ReadOptions(
-        layout.encoding, layout.sheet, layout.decimal_separator, layout.date_order, timezone
+        layout.encoding, layout.sheet, layout.decimal_separator, layout.date_order, timezone, layout.header
     )
     try:
-        return Table(path, _columns(layout, layout.columns), options), False
+        return Table(path, _columns(layout, layout.headings), options), False
     except FileError as error:
         if layout.columns:
             raise
@@ -66,19 +52,25 @@ def open_table(path: Path, layout: Layout, timezone: str) -> tuple[Table, bool]:
             raise error from None
 
 
-def _columns(layout: Layout, headers: dict[ColumnName, str], optional: tuple[str, ...] = ()) -> list[Column]:
+def _columns(
+    layout: Layout, headers: Mapping[ColumnName, str], optional: tuple[str, ...] = ()
+) -> list[Column]:
     split = bool(headers.get("credit"))
     required = {"transaction_id", "credit" if split else "amount"} | (
         set() if layout.currency else {"currency"}
     )
-    unwanted = {"amount"} if split else {"credit", "debit"}
+    unwanted = {"amount", "direction"} if split else {"credit", "debit"}
+    # A heading that the mapping gives to one column, or ignores, is not guessed to be another.
+    taken = set(map(header_key, (*headers.values(), *layout.ignored_headings)))
     columns = []
     for name in NAMES:
         header = headers.get(name)
-        if name not in required and (header == "" or name in unwanted):
-            columns.append(Column(f"{name} (left out)", required=False))
+        if header:
+            columns.append(Column(name, (header,), name not in optional, is_id=name == "transaction_id"))
+        elif name in required:
+            columns.append(Column(name, is_id=name == "transaction_id"))
         else:
-            is_required = name in required or (bool(header) and name not in optional)
-            spellings = (header,) if header else _ALSO_HEADED.get(name, ())
-            columns.append(Column(name, spellings, is_required, is_id=name == "transaction_id"))
+            guesses = [] if header == "" or name in unwanted else _ALSO_HEADED.get(name, name).split(",")
+            free = tuple(each.strip() for each in guesses if header_key(each) not in taken)
+            columns.append(Column(name, free, required=False, by_name=False))
     return columns
