@@ -10,6 +10,9 @@ from typing import IO, TYPE_CHECKING
 
 import click
 
+from .options import signature
+from .output import print_json, say
+
 if TYPE_CHECKING:
     from ..domain.settlement.findings import Finding
     from ..store.settlement.runs import Run
@@ -22,8 +25,8 @@ _REPORT_COLUMNS = ("kind", "transaction_id", "payment_id", "line", "amount", "cu
 
 
 @click.command()
-@click.argument("file", type=_FILE)
-@click.option("--provider", required=True, metavar="NAME", help="The provider whose report this is.")
+@click.argument("file", type=_FILE, required=False)
+@click.option("--provider", metavar="NAME", help="The provider whose report this is.")
 @click.option("--ledger", type=_FILE, help="The gateway's own export, to match both sides in full.")
 @click.option("--period", type=(_DAY, _DAY), metavar="FIRST LAST", help="The days that the file covers.")
 @click.option("--report", type=_FILE, help="Write the exceptions to this .xlsx or .csv file.")
@@ -33,14 +36,19 @@ _REPORT_COLUMNS = ("kind", "transaction_id", "payment_id", "line", "amount", "cu
 @click.option("--sheet", help="The sheet of a workbook to read.")
 @click.option("--decimal-separator", type=click.Choice([".", ","]), help="Decides an amount like 1,234.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="Decides a date like 01/02/26.")
+@click.option("--undo", type=int, metavar="RUN", help="Take back a run that should not have been imported.")
+@signature(reason_required=False)
 def reconcile(
-    file: Path,
-    provider: str,
+    file: Path | None,
+    provider: str | None,
     ledger: Path | None,
     period: tuple[datetime, datetime] | None,
     report: Path | None,
     dry_run: bool,
     as_json: bool,
+    undo: int | None,
+    actor: str,
+    reason: str | None,
     **reading: str | None,
 ) -> None:
     """Check our records against a provider's settlement FILE. Safe to repeat.
@@ -54,6 +62,13 @@ def reconcile(
     from ..services.settlement.opening import open_ledger, open_report
     from .context import open_core
 
+    if undo is not None:
+        if any((file, provider, ledger, period, report, *reading.values())):
+            raise click.UsageError("--undo takes no file, and only --dry-run, --json, --actor and --reason")
+        _undo(undo, actor, reason or "the report was imported in error", dry_run, as_json)
+        return
+    if file is None or provider is None:
+        raise click.UsageError("give a FILE and --provider NAME, or --undo RUN")
     if period and not 0 <= (period[1] - period[0]).days < _PERIOD_DAYS_MAX:
         raise click.UsageError(f"--period takes the first day, then the last, within {_PERIOD_DAYS_MAX} days")
     if report:
@@ -80,6 +95,35 @@ def reconcile(
         (_print_json if as_json else _print_summary)(run, _read(spool))
         if report:
             _write_report(report, _read(spool))
+
+
+def _undo(run_id: int, actor: str, reason: str, dry_run: bool, as_json: bool) -> None:
+    from ..services.settlement.reconcile import Unfinished
+    from ..services.settlement.undo import undo
+    from .context import open_core
+
+    try:
+        done = undo(open_core(), run_id, actor, reason, dry_run=dry_run)
+    except Unfinished as error:
+        raise click.ClickException(str(error)) from None
+    if as_json:
+        print_json(done)
+        return
+    say(f"Run {run_id} ({done.source})")
+    counts = {
+        "withdrawn from": done.withdrawn,
+        "changed state": done.changed,
+        "moved money": done.moved_money,
+    }
+    for name, count in counts.items():
+        say(f"  {name:<24}{count:>10,}")
+    if done.lasting:
+        say("What cannot be taken back:")
+    for transaction_id, detail in done.lasting:
+        say(f"  {transaction_id}: {detail}")
+    if done.changed > len(done.lasting):
+        say(f"  ... and {done.changed - len(done.lasting):,} more.")
+    say("Dry run: nothing was changed." if dry_run else "Undone. Workers ask again, and tell the gateway.")
 
 
 def _check_report(report: Path, *inputs: Path | None) -> None:

@@ -74,3 +74,19 @@ def test_money_taken_back_is_told_as_returned_and_opens_a_case(desk):
 
     assert (desk.world.state("t"), desk.world.transaction("t").reversal_reason) == ("REVERSED", "returned")
     assert [name for name, _ in desk.world.cases()] == ["t"]
+
+
+def test_a_settled_row_names_our_capture_but_never_pays_a_refund(desk):
+    desk.given("t", "SUCCESS", captured=False)
+    desk.given("capture", kind="capture", original_transaction_id="t")
+    desk.given("refund", kind="refund", original_transaction_id="other")
+    rows = ["t,Settled,EUR,,49.90,M1,capture", "other,Settled,EUR,,49.90,M2,refund"]
+
+    result = desk.reconcile(*rows, header=f"{JOURNAL},Modification Merchant Reference")
+
+    assert (desk.world.state("capture"), desk.world.state("refund")) == ("SUCCESS", "TIMEOUT")
+    assert (result["exceptions"], desk.world.cases(), desk.world.transaction("t").paid_minor) == (
+        [],
+        [],
+        4990,
+    )

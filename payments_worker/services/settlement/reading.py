@@ -153,8 +153,7 @@ class FileReport:
         rows: list[Staged] = [(line, key, effect, amount_minor, currency, day, own_id, False)]
         if (is_success and not amount_minor) or (meaning.is_partial and amount_minor > 0):
             self._doubtful.append(rows.pop())
-        may_be_refund = not is_success and effect not in _OF_A_CHARGE
-        if refund_id and refund_id != key and may_be_refund and refund_id.isprintable():
+        if refund_id and refund_id != key and effect not in _OF_A_CHARGE and refund_id.isprintable():
             rows.append((line, refund_id, effect, amount_minor, currency, day, own_id, True))
         return rows
 

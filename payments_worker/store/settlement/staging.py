@@ -20,7 +20,7 @@ from ..database import Database, DatabaseUnavailable
 from .runs import Total
 
 # Line, transaction id, effect, signed amount, currency, day, row id, and whether this is a second copy of
-# a refund's row under the refund's own id. A row of unknown effect carries its status word as its row id.
+# an operation's row under the operation's own id. A row of unknown effect has what is unclear as its row id.
 Staged = tuple[int, str, str, int, str, date | None, str | None, bool]
 
 BATCH = 1000
@@ -47,7 +47,8 @@ SELECT pg_advisory_xact_lock(28793, hashtext(:provider));
 CREATE TEMPORARY TABLE ours ON COMMIT DROP AS
 SELECT line, transaction_id, effect, report.amount_minor, report.currency, day, row_id
 FROM report JOIN payments_worker.transactions t ON t.id = transaction_id AND provider = :provider
-WHERE NOT is_copy OR kind IN ('capture', 'void', 'refund');
+WHERE NOT is_copy OR CASE WHEN effect = 'success' AND report.amount_minor >= 0
+    THEN kind = 'capture' ELSE kind IN ('void', 'refund') END;
 CREATE INDEX ON ours (transaction_id);
 ANALYZE ours (transaction_id)"""
 
@@ -74,10 +75,11 @@ HAVING (bool_or(in_ledger AND effect <> 'ignore') AND NOT bool_and(in_ledger)) O
     UNION ALL SELECT FROM ours WHERE transaction_id = sides.transaction_id)"""
 
 _TOTALS = """
-SELECT currency, count(*),
+SELECT currency, count(*) FILTER (WHERE effect <> 'returned_so_far'),
     coalesce(sum(abs(amount_minor)) FILTER (WHERE comes_in), 0),
     coalesce(sum(abs(amount_minor)) FILTER (WHERE NOT comes_in), 0)
-FROM (SELECT *, effect = 'refund_returned' OR (effect = 'success' AND amount_minor >= 0) AS comes_in
+FROM (SELECT *, effect IN ('refund_returned', 'taken_back_returned')
+        OR (effect = 'success' AND amount_minor >= 0) AS comes_in
     FROM report WHERE NOT is_copy AND effect NOT IN ('failed', 'unknown')) moved
 GROUP BY 1 ORDER BY 1"""
 
@@ -141,8 +143,8 @@ class Staging:
             ]
 
     def count_known_lines(self, *, everywhere: bool) -> int:
-        sql = "count(*) FROM report WHERE NOT is_copy" if everywhere else "count(DISTINCT line) FROM ours"
-        return int(self.execute(f"SELECT {sql}").scalar())
+        table = "report" if everywhere else "ours"
+        return int(self.execute(f"SELECT count(DISTINCT line) FROM {table}").scalar())
 
     def totals(self) -> list[Total]:
         rows = self.execute(_TOTALS)
