@@ -37,10 +37,13 @@ def combined(*options: Decorator) -> Decorator:
     return decorate
 
 
-def signature(*, reason_required: bool) -> Decorator:
+def signature(*, reason_required: bool, actor_required: bool = True) -> Decorator:
     return combined(
         click.option(
-            "--actor", default=_os_user, callback=_has_actor, help="Who acts.  [default: your login]"
+            "--actor",
+            default=_os_user,
+            callback=_has_actor if actor_required else None,
+            help="Who acts.  [default: your login]",
         ),
         click.option("--reason", required=reason_required, help="Why. It is kept with the action."),
     )

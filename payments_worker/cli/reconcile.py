@@ -37,7 +37,7 @@ _REPORT_COLUMNS = ("kind", "transaction_id", "payment_id", "line", "amount", "cu
 @click.option("--decimal-separator", type=click.Choice([".", ","]), help="Decides an amount like 1,234.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="Decides a date like 01/02/26.")
 @click.option("--undo", type=int, metavar="RUN", help="Take back a run that should not have been imported.")
-@signature(reason_required=False)
+@signature(reason_required=False, actor_required=False)
 def reconcile(
     file: Path | None,
     provider: str | None,
@@ -47,7 +47,7 @@ def reconcile(
     dry_run: bool,
     as_json: bool,
     undo: int | None,
-    actor: str,
+    actor: str | None,
     reason: str | None,
     **reading: str | None,
 ) -> None:
@@ -65,7 +65,7 @@ def reconcile(
     if undo is not None:
         if any((file, provider, ledger, period, report, *reading.values())):
             raise click.UsageError("--undo takes no file, and only --dry-run, --json, --actor and --reason")
-        _undo(undo, actor, reason or "the report was imported in error", dry_run, as_json)
+        _undo(undo, actor or "", reason or "the report was imported in error", dry_run, as_json)
         return
     if file is None or provider is None:
         raise click.UsageError("give a FILE and --provider NAME, or --undo RUN")

@@ -41,6 +41,8 @@ RUN = {
     ("reconciliation.md", "json"): (1, "settlement/test_files.py"),
     ("reconciliation.md", "sh"): (EVERY, "docs/test_files.py"),
     ("reconciliation.md", "toml"): (1, "settlement/test_files.py"),
+    ("report-files.md", "csv"): (1, "settlement/test_returns.py"),
+    ("report-files.md", "toml"): (1, "settlement/test_layouts.py"),
     ("sandbox.md", "python"): (EVERY, "docs/test_sandbox.py"),
     ("sandbox.md", "sh"): (2, "docs/test_sandbox.py"),
 }

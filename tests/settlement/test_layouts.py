@@ -1,5 +1,6 @@
 """Files that a careless reader would take for payments."""
 
+import tomllib
 import unicodedata
 
 import pytest
@@ -7,6 +8,7 @@ import xlsxwriter
 from pydantic import ValidationError
 
 from payments_worker.settings.settlement import Layout
+from tests.support.pages import snippets
 
 PLAIN = "transaction_id,amount,currency"
 
@@ -160,8 +162,7 @@ def test_a_row_of_gross_zero_is_a_fee_unless_nothing_was_asked(desk):
 
 
 def test_a_file_with_no_header_in_hundredths_with_a_debit_marker(make_desk):
-    columns = {"transaction_id": 2, "amount": 3, "currency": 4, "direction": 5}
-    desk = make_desk(settlement={"header": False, "units": "minor", "decimals": 2, "columns": columns})
+    desk = make_desk(**tomllib.loads(snippets("report-files.md", "toml")[0])["providers"]["van_a"])
     desk.given("yen", amount_minor=1500, currency="JPY")
     desk.given("dinar", amount_minor=12500, currency="KWD")
     rows = ["SB;yen;150000;JPY;CR", "SB;dinar;1250;KWD;CR", "SB;dinar;1250;KWD;DR"]

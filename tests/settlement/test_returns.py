@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.pages import snippets
+
 PLAIN = "transaction_id,amount,currency,status"
 JOURNAL = "Merchant Reference,Type,Gross Currency,Gross Debit (GC),Gross Credit (GC),Modification Reference"
 
@@ -24,6 +26,25 @@ def test_an_export_with_one_row_for_each_payment_is_read_by_what_remains(make_de
     desk.reconcile("k1,10000,KRW,취소,0,2027-01-06", header=header)
 
     assert (books(desk, "k1"), desk.world.cases()) == (("REVERSED", 10000), [])
+
+
+def test_the_export_in_the_docs(desk):
+    desk.given("order-1")
+    desk.given("order-2")
+    header, *rows = snippets("report-files.md", "csv")[0].splitlines()
+
+    desk.reconcile(*rows, header=header)
+
+    assert (books(desk, "order-1"), books(desk, "order-2")) == (("SUCCESS", 990), ("REVERSED", 4990))
+
+
+def test_a_refund_that_a_callback_and_a_row_both_report_counts_once(desk):
+    desk.given("t")
+    desk.world.callback("t", "SUCCESS", returned_minor=990)
+
+    desk.reconcile("t,49.90,EUR,paid", "t,9.90,EUR,refund", header=PLAIN)
+
+    assert books(desk, "t") == ("SUCCESS", 990)
 
 
 def test_a_refunded_amount_is_read_with_no_mapping(desk):
