@@ -32,9 +32,15 @@ groups:
         labels: {team: emergency}
         annotations: {summary: "{{ $labels.provider }}: money that should go back has not."}
       - alert: double_payment
-        expr: max by (provider) (payments_worker_open_cases{reason=~"paid_twice|send_unrecorded"}) > 0
+        expr: max by (provider) (payments_worker_open_cases{reason=~"paid_twice|duplicate|send_unrecorded"}) > 0
         labels: {team: emergency}
         annotations: {summary: "{{ $labels.provider }}: a payment was, or may be, made twice."}
+      - alert: lookup_blind
+        expr: max by (provider, team) (payments_worker_alert_firing{rule="lookup_blind"})
+        annotations: {summary: "{{ $labels.provider }}: nothing shows that its look-up works, so not-founds are held."}
+      - alert: brake
+        expr: max by (provider, team) (payments_worker_alert_firing{rule="brake"})
+        annotations: {summary: "{{ $labels.provider }}: the brake is holding reversals."}
       - alert: credential_refused
         expr: max by (provider, team) (payments_worker_alert_firing{rule="credential_refused"})
         annotations: {summary: "{{ $labels.provider }} refuses our credentials."}

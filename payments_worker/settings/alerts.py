@@ -53,6 +53,10 @@ class CountRule(AlertRule):
     within: Window
 
 
+class SummedRule(CountRule):
+    sum_every: PositiveDuration
+
+
 class AgeRule(AlertRule):
     after: PositiveDuration
 
@@ -65,7 +69,7 @@ _DEFAULTS: dict[Rule, dict[str, object]] = {
     Rule.CONNECTION_TIMEOUTS: {"team": Team.OPS, "count": 10, "within": "5m"},
     Rule.READ_TIMEOUTS: {"team": Team.DEV, "count": 50, "within": "10m"},
     Rule.SOCKET_TIMEOUTS: {"team": Team.OPS, "count": 50, "within": "10m"},
-    Rule.PHANTOM_SUCCESS: {"team": Team.OPS, "count": 1, "within": "30m"},
+    Rule.PHANTOM_SUCCESS: {"team": Team.OPS, "count": 1, "within": "30m", "sum_every": "24h"},
     Rule.RECOVERY_FAILURE: {"team": Team.EMERGENCY, "retries": 3},
     Rule.COMPENSATION_FAILED: {"team": Team.EMERGENCY},
     Rule.REVERSAL_FAILED: {"team": Team.EMERGENCY},
@@ -86,11 +90,12 @@ class Alerts(Section):
     teams: Teams = Teams()
     # Absent: six sweeps, and at least ten seconds.
     silent_after: PositiveDuration | None = None
+    remind_every: PositiveDuration = timedelta(minutes=30)
 
     connection_timeouts: CountRule
     read_timeouts: CountRule
     socket_timeouts: CountRule
-    phantom_success: CountRule
+    phantom_success: SummedRule
     recovery_failure: RetryRule
     compensation_failed: AlertRule
     reversal_failed: AlertRule

@@ -85,6 +85,13 @@ def groups(database: Database) -> list[CaseGroup]:
     return sorted(found, key=lambda group: not group.emergency)
 
 
+def newest_open(database: Database, reasons: Sequence[CaseReason]) -> dict[tuple[str | None, str], int]:
+    """The id of the latest open case, by provider and reason."""
+    group = cases.c.provider, cases.c.reason
+    query = select(*group, func.max(cases.c.id)).where(_IS_OPEN, cases.c.reason.in_(reasons))
+    return {(provider, reason): newest for provider, reason, newest in database.run(query.group_by(*group))}
+
+
 def close(database: Database, ids: Sequence[int], actor: str, resolution: str, now: datetime) -> list[int]:
     """Gives the ids of those that were open."""
     closing = cases.update().values(closed_at=now, resolution=resolution, actor=actor)

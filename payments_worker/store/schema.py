@@ -428,6 +428,12 @@ alerts = Table(
     _required("count", BigInteger),
     _required("fired_at", _TIME),
     Column("cleared_at", _TIME),
+    Column("peak_count", BigInteger),
+    Column("peak_summary", Text),
+    Column("mark", BigInteger),
+    Column("told_mark", BigInteger),
+    Column("told_at", _TIME),
+    _required("repeats", Integer, default="0"),
     _index("alerts_firing", "rule", "provider", where="cleared_at IS NULL", unique=True),
 )
 
@@ -437,6 +443,8 @@ notifications = Table(
     _identity(),
     _required("alert_id", BigInteger, ForeignKey(alerts.c.id, ondelete="CASCADE")),
     _required("all_clear", Boolean),
+    Column("kind", Text),
+    Column("summary", Text),
     _required("destination", Text),
     _required("created_at", _TIME),
     _required("due_at", _TIME),

@@ -191,7 +191,7 @@ def test_many_beats_at_once_send_one_message_and_an_emergency_reaches_ops(make_w
     assert webhook.titles("/ops") == ["[FIRING] recovery_failure at van_a"]
 
 
-def test_the_all_clear_resolves_the_pagerduty_incident(make_watched, monkeypatch):
+def test_news_replaces_the_pagerduty_incident_and_the_all_clear_resolves_it(make_watched, monkeypatch):
     sent = []
 
     def send(_adapter, request, **_):
@@ -201,13 +201,15 @@ def test_the_all_clear_resolves_the_pagerduty_incident(make_watched, monkeypatch
         return response
 
     monkeypatch.setattr(requests.Session, "send", send)
-    watched = make_watched(alerts={"teams": {"ops": "pagerduty://routing@key"}})
-    watched.storm("t", 10, timeout_type="connection")
-    watched.tick()
+    teams = {"emergency": "pagerduty://routing@key"}
+    watched = make_watched(alerts={"teams": teams, "connection_timeouts": {"team": "emergency"}})
+    for prefix in ("first", "more"):
+        watched.storm(prefix, 10, timeout_type="connection")
+        watched.skip(seconds=5)
     watched.skip(minutes=6)
 
-    assert [each["event_action"] for each in sent] == ["trigger", "resolve"]
-    assert sent[0]["dedup_key"] == sent[1]["dedup_key"]
+    assert [each["event_action"] for each in sent] == ["trigger", "resolve"] * 2
+    assert len({each["dedup_key"] for each in sent}) == 1
 
 
 def test_slack_gets_an_incoming_webhooks_request(make_watched, webhook, monkeypatch):

@@ -28,8 +28,9 @@ def test_an_outage_is_seen_eased_and_recovered_from(system, sandbox, sandbox_b, 
     sandbox.configure(outage="error")
     system.request("POST", "/v1/timeouts/batch", json=[system.fields(name) for name in names])
 
+    # The first few failures degrade it, perhaps a look before the breaker has enough to open.
+    wait_for(lambda: (route()["breaker"], route()["share"]) == ("open", 0), timeout=30)
     wait_for(lambda: "provider_degraded" in rules(), timeout=30)
-    assert (route()["breaker"], route()["share"]) == ("open", 0)
     checkout = {"amount_minor": 100, "currency": "EUR", "method_fingerprint": "card"}
     assert system.request("POST", "/v1/payments/new/attempts", json=checkout).json()["provider"] == "van_b"
 

@@ -119,7 +119,9 @@ def test_a_full_log_disk_loses_only_log_lines(system, sandbox):
         system.spawn(name, ["sh", "-c", 'exec "$@" >/dev/full 2>&1', "sh", sys.executable, "-m", *command])
     wait_for(lambda: system._answers(f"{system.url}/readyz"), 60)
 
-    report = system.report("t", timeout_type="connection", request={"card_token": "tok_1"})
+    report = system.report(
+        "t", timeout_type="connection", idempotency_key="t", request={"card_token": "tok_1"}
+    )
 
     assert report.status_code == 202
     system.wait_for_state("t", "SUCCESS", 60)

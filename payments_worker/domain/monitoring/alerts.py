@@ -47,9 +47,7 @@ CASE_RULES = {
 }
 
 
-class Condition(Struct):
-    """A rule that holds now. There is one for each rule and provider, however large the storm."""
-
+class _Finding(Struct):
     rule: Rule
     provider: str | None
     team: Team
@@ -61,7 +59,16 @@ class Condition(Struct):
         return f"{self.rule} at {self.provider}" if self.provider else self.rule
 
 
-class Alert(Condition):
+class Condition(_Finding):
+    """A rule that holds now. There is one for each rule and provider, however large the storm."""
+
+    # A number that rises with each new occurrence. Without one, a rise of the count is the news.
+    mark: int | None = None
+
+
+class Alert(_Finding):
+    """Once it has cleared, its summary and count are those of its peak."""
+
     id: int
     fired_at: datetime
     cleared_at: datetime | None

@@ -12,7 +12,7 @@ from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.monitoring.measures import ANSWERED, CREDENTIAL, SIGNALS, Measure, Readings
 from ...domain.timeouts import in_words
 from ...settings.alerts import CountRule
-from ...store import alerts, health, measures, redelivery
+from ...store import alerts, cases, health, measures, redelivery
 from ...store.measures import ByProvider
 from ..core import Core
 from ..work import holds
@@ -48,7 +48,19 @@ def holding(core: Core, now: datetime) -> list[Condition]:
         for rule, provider, count, summary in found
         if (settings := core.settings.alerts.of(rule)).enabled
     }
+    _mark(core, list(conditions.values()), totals)
     return list(conditions.values())
+
+
+def _mark(core: Core, conditions: list[Condition], totals: ByProvider) -> None:
+    """A case that is closed as another opens leaves the count as it was, and so does a moving window."""
+    reasons = [reason for each in conditions for reason in CASE_RULES.get(each.rule, ())]
+    newest = cases.newest_open(core.database, reasons) if reasons else {}
+    for each in conditions:
+        if each.rule in CASE_RULES:
+            each.mark = max(newest.get((each.provider, reason), 0) for reason in CASE_RULES[each.rule])
+        elif each.rule is Rule.PHANTOM_SUCCESS:
+            each.mark = totals[each.provider or ""].total(Measure.PHANTOMS)
 
 
 def _counted(core: Core, now: datetime) -> _Found:
@@ -84,7 +96,7 @@ def _unresolved(core: Core, totals: ByProvider, now: datetime) -> _Found:
             count for inquiries, count in readings[Measure.UNANSWERED].items() if int(inquiries) > retries
         )
         if count := asked + readings.total(Measure.FOCUSED):
-            summary = f"Transactions still unresolved after {retries} retries, or focused: {count:,}."
+            summary = f"Transactions with no answer after {retries} retries, or focused: {count:,}."
             yield Rule.RECOVERY_FAILURE, provider, count, summary
         elif count := _held_too_long(core, provider, readings, now):
             summary = (

@@ -1,12 +1,13 @@
 """Telling the teams, through Apprise."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from hashlib import sha256
 
 import structlog
 
 from ...domain.monitoring.alerts import Team
+from ...domain.monitoring.repeats import MessageKind, in_utc, next_message
 from ...store import alerts
 from ...store.alerts import Notification
 from ..checking.findings import Finding, Level
@@ -29,6 +30,13 @@ def check_teams(core: Core) -> Iterator[Finding]:
     if unreached := [team for team in Team if not _addresses(core, team)]:
         detail = f"Alerts for {', '.join(unreached)} are shown, but sent to nobody. Set alerts.teams."
         yield Finding("alerts", Level.WARNING, detail)
+
+
+def plan_repeats(core: Core, now: datetime) -> None:
+    settings = core.settings.alerts
+    for told in alerts.repeatable(core.database):
+        if message := next_message(told, now, settings.remind_every, settings.phantom_success.sum_every):
+            alerts.repeat(core.database, told, message, list(_addresses(core, told.team)), now)
 
 
 def deliver(core: Core) -> int:
@@ -67,19 +75,19 @@ def _send(url: str, notification: Notification) -> bool:
     from ...settings.apprise_urls import open_destination
 
     alert, destination = notification.alert, open_destination(url)
+    kind, since = notification.kind, in_utc(alert.fired_at)
+    title, body, levels = f"[{kind}] {alert.subject}", notification.summary, [NotifyType.FAILURE]
+    if kind is MessageKind.RESOLVED:
+        body, levels = f"All clear. It had fired since {since}. At its peak: {body}", [NotifyType.SUCCESS]
+    elif kind is not MessageKind.SUMMARY:
+        body += f" Since {since}."
     if isinstance(destination, NotifyPagerDuty):
         # Left alone, the all-clear would open a second incident.
         destination.action, destination.dedup = PagerDutyAction.MAP, f"payments-worker-{alert.id}"
-    since = f"{alert.fired_at:%Y-%m-%d %H:%M:%S} UTC"
-    if notification.all_clear:
-        title, body, kind = (
-            f"[RESOLVED] {alert.subject}",
-            f"All clear. It had fired since {since}.",
-            NotifyType.SUCCESS,
-        )
-    else:
-        title, body, kind = f"[FIRING] {alert.subject}", f"{alert.summary} Since {since}.", NotifyType.FAILURE
-    return bool(Apprise(destination).notify(f"{body} Team: {alert.team}.", title, kind))
+        if kind is MessageKind.NEW:
+            # More about an incident that someone has acknowledged pages nobody, so it is replaced.
+            levels.insert(0, NotifyType.SUCCESS)
+    return all(Apprise(destination).notify(f"{body} Team: {alert.team}.", title, each) for each in levels)
 
 
 def _addresses(core: Core, team: Team) -> dict[str, str]:

@@ -35,6 +35,7 @@ def watch(core: Core, unless_within: timedelta | None = None) -> dict[str, int]:
         database, holding, notifications.destinations(core), now
     ):
         log.warning("alert.cleared" if all_clear else "alert.fired", rule=rule, provider=provider or None)
+    notifications.plan_repeats(core, now)
     if heartbeats.take_turn(database, "prune_measures", now, _PRUNE_EVERY):
         measures.prune(database, now)
         alerts.prune(database, now - _ALERTS_KEPT)
