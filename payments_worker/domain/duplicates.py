@@ -26,6 +26,9 @@ def doubt(decision: Decision, extra: Transaction, kept: Transaction) -> str | No
         return mixed
     if (extra.kind, extra.amount_minor, extra.currency) != (kept.kind, kept.amount_minor, kept.currency):
         return "they are for different amounts"
+    is_named = extra.provider_reference is not None and extra.provider == kept.provider
+    if is_named and extra.provider_reference == kept.provider_reference:
+        return "the provider gives both the same id, so they may be one payment"
     if extra.origin is Origin.IMPORT:
         return "this one is from an imported backlog"
     # Rule 12: an operator's word never reverses another attempt.
