@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from . import inquiries, lookups, not_found, outcomes, reversals, sends
+from . import inquiries, lookups, not_found, operations, outcomes, reversals, sends
 from .books import entering
 from .books.balance import Balance, balance_of
 from .books.entries import APPROVALS, DOUBTS, RETURNS, Entry, Movement, Witness
@@ -20,6 +20,8 @@ _OUTCOMES = (Status.SUCCESS, Status.FAILED, *_RETURNS)
 
 
 def apply_evidence(decision: Decision, transaction: Transaction, evidence: Evidence) -> None:
+    if transaction.is_operation and evidence.source is not Source.OPERATION:
+        evidence = replace(evidence, answer=operations.in_own_books(evidence.answer))
     answer, source, before = evidence.answer, evidence.source, replace(transaction)
     entry = decision.note(transaction, Action.EVIDENCE, answer.reason, source)
     entry.status, entry.code, entry.duration_ms = answer.status, answer.code, evidence.duration_ms

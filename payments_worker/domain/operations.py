@@ -1,8 +1,19 @@
 """Rule 14: what a capture, void or refund means for the books of its charge."""
 
+from msgspec.structs import replace
+
 from .decision import Decision
 from .evidence import Answer, Evidence, Status
 from .model import Kind, Source, State, Transaction
+
+
+def in_own_books(answer: Answer) -> Answer:
+    """What is one movement of the charge is the operation's own execution, and two of them are a double."""
+    others = tuple(map(in_own_books, answer.others))
+    is_outcome = answer.status in (Status.PROCESSING, Status.FAILED, Status.SUCCESS)
+    if answer.movement_id and is_outcome and not answer.undone and answer.disputed is None:
+        return replace(answer, provider_reference=answer.movement_id, movement_id=None, others=others)
+    return replace(answer, others=others)
 
 
 def tell_charge(decision: Decision, before: Transaction, operation: Transaction) -> None:
