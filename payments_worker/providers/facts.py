@@ -34,6 +34,8 @@ class TransactionFacts(Struct, gc=False):
     is_being_reversed: bool = False
     # Counts the one that is being made.
     reversals_sent: int = 0
+    # What our books say has gone back.
+    returned_minor: int = 0
 
 
 def facts_of(transaction: Transaction) -> TransactionFacts:
@@ -61,4 +63,5 @@ def facts_of(transaction: Transaction) -> TransactionFacts:
         transaction.sending.without_end > 0,
         reversing is not None and not reversing.is_partial,
         reversing.sent if reversing else 0,
+        transaction.returned_minor,
     )

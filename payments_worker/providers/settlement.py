@@ -20,6 +20,7 @@ class SettlementRow(Struct, gc=False):
     # SUCCESS: this charge, refund or transfer moved money.
     # REVERSED: nothing is left of this charge, unless `is_part`.
     # RETURNED: `amount_minor` was taken back, by a chargeback or a bank's return.
+    # FAILED: this refund or transfer came back, whether or not an earlier day showed it as a success.
     # PROCESSING: it is booked, but has not ended; a later pull of the same day will say how it did.
     status: Status
     # Never negative, and in the transaction's own currency, not the one it was settled in.

@@ -49,6 +49,8 @@ def settle(decision: Decision, transaction: Transaction, command: Settle) -> Non
     if any(entry.movement is Movement.RESTORED for entry in merged if id(entry) in new):
         detail = "Money that had gone back has come in again."
         decision.open_case(transaction, CaseReason.MOVEMENT_UNDONE, detail)
+        # A row cannot take back what an earlier inquiry said had gone.
+        inquiries.ask_again(decision, transaction, decision.now)
     explained = f"Explained by {command.source}."
     decision.end_condition(transaction, CaseReason.MISSING, explained)
     if not listing.standing:

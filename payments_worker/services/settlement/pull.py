@@ -50,6 +50,8 @@ class PulledDay:
 def _effect(row: SettlementRow) -> Effect:
     if row.status is Status.SUCCESS:
         return Effect.SUCCESS
+    if row.status is Status.FAILED:
+        return Effect.FAILED
     if row.status is Status.RETURNED:
         return Effect.TAKEN_BACK_RETURNED if row.undone else Effect.TAKEN_BACK
     if row.undone:
@@ -111,7 +113,7 @@ def _emptied(rows: list[SettlementRow]) -> set[str]:
     left: Counter[str] = Counter()
     returned, in_full = set(), set()
     for row in rows:
-        if row.status is Status.PROCESSING:
+        if row.status in (Status.PROCESSING, Status.FAILED):
             continue
         if row.status is Status.SUCCESS or row.undone:
             left[row.transaction_id] += row.amount_minor
