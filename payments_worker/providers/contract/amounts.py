@@ -109,7 +109,8 @@ class Amounts(Suite):
             self.double.approve(operation)
             for answers in self._heard(operation):
                 self._expect_done(answers[-1], operation)
-            self._expect_told(charge, left)
+            # A callback may name only the operation. The rules then count it in its charge's books.
+            (self._expect_told if self.adapter.has_inquiry else self._expect_ledger)(charge, left)
 
     def test_an_operation_that_never_arrived_does_not_take_its_charges_outcome(self) -> None:
         for charge, operation, _ in self._operations_on_charges("order-5"):
