@@ -71,7 +71,7 @@ def test_a_damaged_page_is_refused_or_reconciled(world, name):
         reconcile_day(world.core, "van_a", DAY, rows)
 
     pull()
-    assert sizes[0] == 3
+    assert sizes[0] == 4
 
 
 @pytest.mark.parametrize("amount", ["1e999990", "1e30", '"NaN"', '"sNaN"', "49.9", "-4990"])

@@ -6,19 +6,24 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ...domain.evidence import Answer, Status, no_answer
-from ...domain.model import Kind
+from ...domain.model import DeclineClass, Kind, State
 from ...settings.values import reveal
 from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, Callback
 from ..facts import TransactionFacts
+from ..movements import operation_refused
 from ..payloads import looked_up, post_json, read_as, read_error, reversal_key
 from ..replies import http_error, segment
+from .events import REVERSAL_SUFFIX
 from .objects import DECLINES, UNITS, Amount, refused
 from .settings import AdyenSettings
-from .webhooks import REVERSAL_SUFFIX, read_webhook
+from .webhooks import read_webhook
 
 _REFERENCE_LENGTH_MAX = 80
 _KEY_IN_USE = "704"
+# The card's number, its variant or its code is invalid, or the stored method is gone.
+_BAD_METHOD = {"101", "102", "103", "800", "803"}
+_OPERATION_PATHS = {Kind.CAPTURE: "captures", Kind.VOID: "cancels", Kind.REFUND: "refunds"}
 _STILL_OPEN = {
     "Received",
     "Pending",
@@ -61,7 +66,7 @@ class AdyenAdapter(Adapter):
 
     def send(self, transaction: TransactionFacts, request: dict[str, Any]) -> Operation[Answer]:
         if transaction.kind is Kind.TRANSFER:
-            return no_answer("the adyen adapter handles charges and refunds, not transfers")
+            return no_answer("the adyen adapter handles charges and their operations, not transfers")
         if request.get("merchantAccount") not in (None, self.settings.merchant_account):
             return no_answer("the stored request is for another merchant account than merchant_account")
         value = UNITS.to_provider(transaction.amount_minor, transaction.currency)
@@ -71,12 +76,18 @@ class AdyenAdapter(Adapter):
         }
         if transaction.kind is Kind.CHARGE:
             reply = yield self._post("payments", transaction.idempotency_key, body)
-            return self._outcome(transaction, request, reply) if reply.status == 200 else _error(reply)
+            if reply.status != 200:
+                return _send_error(transaction, reply)
+            return self._outcome(transaction, request, reply)
         payment = body.pop("paymentPspReference", None) or looked_up(transaction, "psp_reference")
         if not payment:
-            return no_answer("a refund needs paymentPspReference in its request, or lookup.psp_reference")
-        reply = yield self._post(f"payments/{segment(payment)}/refunds", transaction.idempotency_key, body)
-        return _receipt(reply, transaction.id) if reply.status == 201 else _error(reply)
+            kind = transaction.kind
+            return no_answer(f"a {kind} needs paymentPspReference in its request, or lookup.psp_reference")
+        if transaction.kind is Kind.VOID:
+            del body["amount"]
+        path = f"payments/{segment(payment)}/{_OPERATION_PATHS[transaction.kind]}"
+        reply = yield self._post(path, transaction.idempotency_key, body)
+        return _receipt(reply, transaction.id) if reply.status == 201 else _send_error(transaction, reply)
 
     def reverse(self, transaction: TransactionFacts) -> Operation[Answer]:
         reference = transaction.id + REVERSAL_SUFFIX
@@ -89,7 +100,10 @@ class AdyenAdapter(Adapter):
             body["paymentReference"] = transaction.id
         # Every try has the same key: a second reversal would be refused, and that would look like a failure.
         reply = yield self._post(path, reversal_key(transaction, path), body)
-        return _receipt(reply, body["reference"]) if reply.status == 201 else _error(reply)
+        if reply.status == 201:
+            return _receipt(reply, body["reference"])
+        answer = _error(reply)
+        return Answer(Status.NOT_REVERSIBLE, code=answer.code) if _is_rejection(reply, answer) else answer
 
     def read_callback(self, headers: Mapping[str, str], body: bytes) -> Callback:
         return read_webhook(self.settings, body)
@@ -110,7 +124,7 @@ class AdyenAdapter(Adapter):
             amount_minor = result.amount.minor if result.amount else transaction.amount_minor
             currency = result.amount.currency if result.amount else transaction.currency
             captured = False if _delays_capture(request) else self.settings.captured
-            return Answer(Status.SUCCESS, amount_minor, currency, reference, captured=captured)
+            return Answer(Status.SUCCESS, amount_minor, currency, reference, captured=captured, separate=True)
         if code in ("Refused", "Error", "Cancelled"):
             refusal = code if code == "Cancelled" else result.refusal_reason_code or code
             return refused(refusal, result.additional_data, reference, self.settings.decline_codes)
@@ -128,6 +142,27 @@ def _receipt(reply: Reply, reference: str) -> Answer:
     if read_as(reply, Receipt).reference not in (None, reference):
         return no_answer("the reply is about another request")
     return Answer(Status.PROCESSING, reason="received; a webhook will give the outcome")
+
+
+def _send_error(transaction: TransactionFacts, reply: Reply) -> Answer:
+    error = _error(reply)
+    if not _is_rejection(reply, error):
+        return error
+    if transaction.kind is not Kind.CHARGE:
+        answer = operation_refused(error.code)
+    elif error.code in _BAD_METHOD:
+        return Answer(Status.FAILED, code=error.code, decline_class=DeclineClass.CUSTOMER_ACTION)
+    else:
+        answer = Answer(Status.FAILED, code=error.code, decline_class=DeclineClass.SOFT)
+    # The stored request may lack something that the original had, and the original may have been accepted.
+    answer.may_still_succeed = transaction.state is not State.PENDING
+    return answer
+
+
+def _is_rejection(reply: Reply, error: Answer) -> bool:
+    """Adyen read the request, did nothing, and would do the same again."""
+    is_transient = reply.headers.get("transient-error") == "true"
+    return reply.status == 422 and error.status is Status.NO_ANSWER and not is_transient
 
 
 def _error(reply: Reply) -> Answer:

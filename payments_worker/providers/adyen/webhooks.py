@@ -2,47 +2,16 @@
 
 import hmac
 from base64 import b64encode
-from typing import Any
 
 from msgspec import Struct, field
 
 from ...domain.evidence import Answer, Status
-from ...domain.model import DeclineClass
 from ...settings.values import reveal
 from ..adapter import BadSignature, Callback
-from ..cancels import refund_refused
 from ..payloads import read_callback_as
 from ..replies import Unanswered
-from .objects import REFUSAL_CODES, Amount, refused
+from .events import REVERSAL_SUFFIX, Item, read_event
 from .settings import AdyenSettings
-
-# Ends the reference of our reversals, to tell their webhooks from those of the gateway's refunds.
-REVERSAL_SUFFIX = "/pw-undo"
-
-
-class Item(Struct, rename="camel"):
-    event_code: str
-    success: str
-    psp_reference: str = ""
-    original_reference: str | None = None
-    merchant_account_code: str = ""
-    merchant_reference: str | None = None
-    amount: Amount | None = None
-    reason: str | None = None
-    additional_data: dict[str, Any] = {}
-
-    @property
-    def signed_text(self) -> bytes:
-        fields = (
-            self.psp_reference,
-            self.original_reference or "",
-            self.merchant_account_code,
-            self.merchant_reference or "",
-            f"{self.amount.value}:{self.amount.currency}" if self.amount else ":",
-            self.event_code,
-            self.success,
-        )
-        return ":".join(fields).encode()
 
 
 class Envelope(Struct):
@@ -63,47 +32,29 @@ def read_webhook(settings: AdyenSettings, body: bytes) -> Callback:
         for item in items
         # A company's webhook carries all its merchant accounts, whose references may collide.
         if item.merchant_reference and item.merchant_account_code == settings.merchant_account
-        if (answer := _answer(item, settings))
+        for answer in _answers(item, settings)
     ]
     return Callback(answers, b"[accepted]")
 
 
 def _is_signed(item: Item, keys: list[bytes]) -> bool:
     given = str(item.additional_data.get("hmacSignature")).encode()
-    expected = (b64encode(hmac.digest(key, item.signed_text, "sha256")) for key in keys)
+    fields = (
+        item.psp_reference,
+        item.original_reference or "",
+        item.merchant_account_code,
+        item.merchant_reference or "",
+        f"{item.amount.value}:{item.amount.currency}" if item.amount else ":",
+        item.event_code,
+        item.success,
+    )
+    expected = (b64encode(hmac.digest(key, ":".join(fields).encode(), "sha256")) for key in keys)
     return any(hmac.compare_digest(given, each) for each in expected)
 
 
-def _answer(item: Item, settings: AdyenSettings) -> Answer | None:
-    event, payment = item.event_code, item.original_reference or None
-    is_our_reversal = (item.merchant_reference or "").endswith(REVERSAL_SUFFIX)
-    match event, item.success:
-        case "AUTHORISATION", "true":
-            return _success(item, settings.captured)
-        case "AUTHORISATION", "false":
-            code = REFUSAL_CODES.get((item.reason or "").lower())
-            return refused(code, item.additional_data, item.psp_reference, settings.decline_codes)
-        case "CAPTURE_FAILED", "true":
-            # The authorisation may still hold the customer's money, so this must not invite another attempt.
-            return Answer(Status.FAILED, None, None, payment, event, DeclineClass.CUSTOMER_ACTION)
-        # A cancel that names no payment found none, and the payment may yet arrive.
-        case "TECHNICAL_CANCEL" | "CANCELLATION" | "CANCEL_OR_REFUND", "true" if payment:
-            return Answer(Status.REVERSED, provider_reference=payment, code=event)
-        case "TECHNICAL_CANCEL" | "CANCEL_OR_REFUND", "false":
-            return Answer(Status.NOT_REVERSIBLE, provider_reference=payment, code=event)
-        case "REFUND", "true" if not is_our_reversal:
-            return _success(item, None)
-        case ("REFUND", "false") | ("REFUND_FAILED" | "REFUNDED_REVERSED", "true"):
-            return Answer(Status.NOT_REVERSIBLE, code=event) if is_our_reversal else refund_refused(event)
-    return None
-
-
-def _success(item: Item, captured: bool | None) -> Answer:
-    if item.amount is None:
-        return Answer(Status.HINT)
+def _answers(item: Item, settings: AdyenSettings) -> list[Answer]:
     try:
-        amount_minor = item.amount.minor
+        return read_event(item, settings)
     except Unanswered as error:
         # Refusing the webhook would hold up every one queued behind it.
-        return Answer(Status.HINT, reason=str(error))
-    return Answer(Status.SUCCESS, amount_minor, item.amount.currency, item.psp_reference, captured=captured)
+        return [Answer(Status.HINT, reason=str(error))]

@@ -8,10 +8,11 @@ from ...settings.values import reveal
 from ...transport.messages import Operation, Request
 from ..payloads import FORM, read_as
 from ..replies import Unanswered
-from .objects import Listing, Movement
+from .objects import Listing, Movement, PastEvent
 from .settings import StripeSettings
 
 M = TypeVar("M", bound=Movement)
+Listed = TypeVar("Listed", bound=Movement | PastEvent)
 
 PAGE_SIZE = 100
 
@@ -35,8 +36,8 @@ class Api:
         headers = {**self._headers, "Content-Type": FORM, "Idempotency-Key": key}
         return Request("POST", f"{self._url}/{path}", headers, urlencode(form).encode())
 
-    def list_all(self, path: str, shape: type[M], query: Mapping[str, Any]) -> Operation[list[M]]:
-        items: list[M] = []
+    def list_all(self, path: str, shape: type[Listed], query: Mapping[str, Any]) -> Operation[list[Listed]]:
+        items: list[Listed] = []
         for _ in range(self.settings.list_pages_max):
             after = items[-1].id if items else None
             reply = yield self.get(path, {**query, "limit": PAGE_SIZE, "starting_after": after})

@@ -1,5 +1,6 @@
 """A day's balance transactions, as settlement rows."""
 
+from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
@@ -12,8 +13,7 @@ from ..payloads import read_as
 from ..replies import Unanswered
 from ..settlement import REVERSED_SUFFIX, SettlementPage, SettlementRow
 from .api import PAGE_SIZE, Api, M
-from .objects import UNITS, Charge, Listing, Movement, Payout, Refund
-from .refunds import coverage, owed
+from .objects import Charge, Listing, Movement
 
 
 class BalanceTransaction(Struct):
@@ -21,20 +21,16 @@ class BalanceTransaction(Struct):
 
     id: str
     type: str
+    reporting_category: str | None = None
     source: dict[str, Any] | str | None = None
 
 
-class ChargeRefund(Refund):
+class OfCharge(Movement):
+    """A refund or a dispute."""
+
     charge: Charge | None = None
-
-
-_REFUNDS = ("refund", "payment_refund")
-_SOURCES: dict[str, type[Movement]] = {
-    "charge": Charge,
-    "payment": Charge,
-    "payout": Payout,
-    **dict.fromkeys(_REFUNDS, ChargeRefund),
-}
+    # The entry that booked a refund.
+    balance_transaction: str | None = None
 
 
 def balance_page(api: Api, day: date, cursor: str | None) -> Operation[SettlementPage]:
@@ -49,45 +45,79 @@ def balance_page(api: Api, day: date, cursor: str | None) -> Operation[Settlemen
     page = read_as((yield api.get("balance_transactions", query)), Listing[BalanceTransaction])
     if page.has_more and not page.data:
         raise Unanswered("an empty page says that there are more")
-    rows = []
-    for entry in page.data:
-        for movement, status in (yield from _movements(api, entry)):
-            if reference := movement.tag(api.settings.reference_key):
-                amount = movement.amount_taken if isinstance(movement, Charge) else movement.amount
-                money = UNITS.to_minor(amount, movement.currency), movement.currency.upper()
-                is_return = isinstance(movement, Charge) and entry.type in _REFUNDS
-                row_id = entry.id + REVERSED_SUFFIX if is_return else entry.id
-                rows.append(SettlementRow(reference, status, *money, day, row_id))
+    reader = _Reader(api.settings.reference_key, day)
+    rows = [row for entry in page.data for row in reader.rows(entry)]
     return SettlementPage(rows, page.data[-1].id if page.has_more else None)
 
 
-def _movements(api: Api, entry: BalanceTransaction) -> Operation[list[tuple[Movement, Status]]]:
+class _Reader:
     """A debit, a refund or a payout enters the balance when it starts, and never again if it ends well."""
-    if entry.type not in _SOURCES:
-        return []
-    source = _source(entry, _SOURCES[entry.type])
-    if source.has_failed:
-        return []
-    own = [(source, Status.SUCCESS if source.status in ("succeeded", "paid") else Status.PROCESSING)]
-    if not isinstance(source, ChargeRefund) or (charge := source.charge) is None:
-        return own
-    # A refund that copied its charge's metadata must not read as a second charge.
-    if source.tag(api.settings.reference_key) == charge.tag(api.settings.reference_key):
-        own = []
-    status = yield from _emptied_by(api, source, charge)
-    return [*own, (charge, status)] if status else own
 
+    def __init__(self, reference_key: str, day: date) -> None:
+        self._key, self._day = reference_key, day
 
-def _emptied_by(api: Api, refund: Refund, charge: Charge) -> Operation[Status | None]:
-    """Of the refunds that together return a charge, only the last speaks for it."""
-    amount = owed(api, charge)
-    if charge.amount_refunded < amount or not charge.tag(api.settings.reference_key):
-        return None
-    if refund.amount >= amount:
-        return coverage([refund], amount)
-    newest_first = yield from api.list_all("refunds", Refund, {"charge": charge.id})
-    last = next((each.id for each in newest_first if not each.has_failed), None)
-    return coverage(newest_first, amount) if last == refund.id else None
+    def rows(self, entry: BalanceTransaction) -> Iterator[SettlementRow]:
+        match entry.type, entry.reporting_category:
+            case "charge" | "payment", _:
+                charge = _source(entry, Charge)
+                yield from self._own(charge, charge.amount_taken, entry.id)
+            case "payout", _:
+                payout = _source(entry, Movement)
+                yield from self._own(payout, payout.amount, entry.id)
+            case "payout_failure" | "payout_cancel", _:
+                yield from self._failure(_source(entry, Movement), entry.id)
+            case _, "partial_capture_reversal":
+                # The part of a hold that was let go was never taken.
+                return
+            case "refund" | "payment_refund", _:
+                yield from self._refund(_source(entry, OfCharge), entry.id)
+            case ("refund_failure", _) | ("adjustment", "refund_failure"):
+                refund = _source(entry, OfCharge)
+                if self._has_own_reference(refund):
+                    yield from self._failure(refund, entry.id)
+                # Its own day left it out if it had failed by then. With both rows, it counts as nothing.
+                if refund.balance_transaction:
+                    yield from self._back(refund, Status.REVERSED, refund.balance_transaction)
+                    yield from self._back(refund, Status.REVERSED, entry.id, undone=True)
+            case "adjustment", "dispute" | "dispute_reversal":
+                undone = entry.reporting_category == "dispute_reversal"
+                yield from self._back(_source(entry, OfCharge), Status.RETURNED, entry.id, undone=undone)
+            case "payment_reversal", _ if isinstance(entry.source, dict):
+                source = _source(entry, OfCharge)
+                charge = source.charge or _source(entry, Charge)
+                if reference := charge.tag(self._key):
+                    yield SettlementRow(reference, Status.RETURNED, *source.money(), self._day, entry.id)
+
+    def _own(self, source: Movement, amount: int, row_id: str) -> Iterator[SettlementRow]:
+        if (reference := source.tag(self._key)) and not source.has_failed:
+            status = Status.SUCCESS if source.status in ("succeeded", "paid") else Status.PROCESSING
+            yield SettlementRow(reference, status, *source.money(amount), self._day, row_id)
+
+    def _failure(self, source: Movement, row_id: str) -> Iterator[SettlementRow]:
+        if reference := source.tag(self._key):
+            yield SettlementRow(reference, Status.FAILED, *source.money(), self._day, row_id)
+
+    def _has_own_reference(self, refund: OfCharge) -> bool:
+        """A refund that copied its charge's metadata must not read as that charge."""
+        return refund.charge is None or refund.tag(self._key) != refund.charge.tag(self._key)
+
+    def _refund(self, refund: OfCharge, row_id: str) -> Iterator[SettlementRow]:
+        if self._has_own_reference(refund):
+            yield from self._own(refund, refund.amount, row_id)
+        if not refund.has_failed:
+            status = Status.REVERSED if refund.status == "succeeded" else Status.PROCESSING
+            yield from self._back(refund, status, row_id)
+
+    def _back(
+        self, source: OfCharge, status: Status, row_id: str, *, undone: bool = False
+    ) -> Iterator[SettlementRow]:
+        if source.charge and (reference := source.charge.tag(self._key)):
+            # Exchange rates can make a dispute larger than its charge.
+            money = source.money(min(source.amount, source.charge.amount_taken))
+            is_part = status is not Status.RETURNED
+            yield SettlementRow(
+                reference, status, *money, self._day, row_id + REVERSED_SUFFIX, is_part, undone
+            )
 
 
 def _source(entry: BalanceTransaction, shape: type[M]) -> M:

@@ -2,24 +2,29 @@
 
 from datetime import timedelta
 
+from msgspec.structs import replace
+
+from ...domain.model import Kind
 from ...transport.messages import Operation
 from ..facts import TransactionFacts
 from ..payloads import looked_up, read_as
 from ..replies import Unanswered, segment
 from .api import Api, M
-from .objects import UNITS, Intent, Listing, Movement, Payout, Refund
+from .objects import UNITS, Intent, Listing, Movement, PastEvent, Payout, Refund
 
 # The gateway's clock may be ahead, and its library may have been retrying before the time it reports.
 _EARLIER_BY = timedelta(minutes=5)
 # A report that is later than this says nothing about when the request may have landed.
 _REPORT_DELAY_MAX = timedelta(hours=1)
 _MATCHES_MAX = 5
+# A confirm that does not succeed at once makes one of these.
+_CONFIRM_EVENTS = [f"payment_intent.{each}" for each in ("payment_failed", "requires_action", "processing")]
 
 
 def find_intents(api: Api, transaction: TransactionFacts) -> Operation[list[Intent]]:
     """The transaction's PaymentIntents as they are now. An empty list is proof of absence."""
     intents = []
-    if known := looked_up(transaction, "payment_intent") or _known_id(transaction, "pi_"):
+    if known := _known_id(transaction, "pi_") or looked_up(transaction, "payment_intent"):
         intents.append((yield from read_intent(api, transaction, known)))
         # After a decline, the gateway may have made another under the same reference.
         if not intents[0].has_failed:
@@ -37,10 +42,40 @@ def find_intents(api: Api, transaction: TransactionFacts) -> Operation[list[Inte
     return intents
 
 
+def find_operated_intent(api: Api, operation: TransactionFacts) -> Operation[Intent]:
+    """The PaymentIntent of a capture or a void. It carries the charge's reference, not the operation's."""
+    if known := looked_up(operation, "payment_intent") or _known_id(operation, "pi_"):
+        intent = read_as((yield api.get(f"payment_intents/{segment(known)}", {})), Intent)
+        if intent.id != known:
+            raise Unanswered("the reply is about another PaymentIntent")
+        return intent
+    if operation.original_transaction_id is None:
+        raise Unanswered(f"a {operation.kind} needs lookup.payment_intent or original_transaction_id")
+    charge = replace(operation, id=operation.original_transaction_id, kind=Kind.CHARGE)
+    intents = []
+    for intent_id in (yield from _search(api, charge))[:_MATCHES_MAX]:
+        intents.append((yield from read_intent(api, charge, intent_id)))
+    standing = [each for each in intents if not each.has_failed] or intents
+    if len(standing) != 1:
+        raise Unanswered(
+            "the search did not find one PaymentIntent for the charge: give lookup.payment_intent"
+        )
+    return standing[0]
+
+
+def confirm_arrived(api: Api, transaction: TransactionFacts) -> Operation[bool]:
+    """Whether Stripe ran a confirm under this transaction's key. Only its events show keys."""
+    query = {"types[]": _CONFIRM_EVENTS, **_window(api, transaction)}
+    events = yield from api.list_all("events", PastEvent, query)
+    return any(
+        each.request and each.request.idempotency_key == transaction.idempotency_key for each in events
+    )
+
+
 def find_refunds(api: Api, transaction: TransactionFacts) -> Operation[list[Refund]]:
     if known := _known_id(transaction, "re_", "pyr_"):
         return [(yield from _read(api, transaction, "refunds", known, Refund))]
-    filters = {"payment_intent": looked_up(transaction, "payment_intent")}
+    filters = {"payment_intent": looked_up(transaction, "payment_intent") or _known_id(transaction, "pi_")}
     return (yield from _scan(api, transaction, "refunds", Refund, filters))
 
 

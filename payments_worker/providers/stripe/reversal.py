@@ -7,14 +7,24 @@ from ..facts import TransactionFacts
 from ..payloads import read_as, read_error, reversal_key
 from ..replies import segment
 from .api import Api
-from .finding import checked, read_intent
-from .objects import REVERSES, ErrorBody, Intent, Refund
-from .refunds import refund_status
+from .charges import charge_answer, refund_status
+from .errors import REFUND_REFUSALS, ErrorBody
+from .finding import checked, find_intents, read_intent
+from .objects import REVERSES, Intent, Refund
 
-_REFUSALS = {"charge_disputed", "refund_disputed_payment", "charge_not_refundable"}
+
+def reverse_charge(api: Api, transaction: TransactionFacts) -> Operation[Answer]:
+    """Undoes the PaymentIntent in `provider_reference`. If that never paid, it undoes the one that did."""
+    intents = yield from find_intents(api, transaction)
+    standing = [each for each in intents if not each.has_failed]
+    if len(standing) > 1:
+        return no_answer("several PaymentIntents carry this reference, and none was named")
+    if not intents:
+        return Answer(Status.NOT_FOUND)
+    return (yield from _reverse_intent(api, transaction, (standing or intents)[0]))
 
 
-def reverse_intent(api: Api, transaction: TransactionFacts, intent: Intent) -> Operation[Answer]:
+def _reverse_intent(api: Api, transaction: TransactionFacts, intent: Intent) -> Operation[Answer]:
     if transaction.state is State.SUCCESS and intent.has_failed:
         return no_answer("the PaymentIntent that we found is not the one that succeeded")
     # Stripe returns no more than it took, so each try can have a key that holds no stored 500.
@@ -27,10 +37,14 @@ def reverse_intent(api: Api, transaction: TransactionFacts, intent: Intent) -> O
             intent = yield from read_intent(api, transaction, intent.id)
         else:
             intent = checked(api, transaction, read_as(reply, Intent))
-    if intent.status == "canceled":
-        return Answer(Status.REVERSED, provider_reference=intent.id)
-    if intent.status != "succeeded":
+    if not intent.is_captured:
+        if intent.status == "canceled":
+            return Answer(Status.REVERSED, provider_reference=intent.id)
         return no_answer("Stripe cannot cancel it in its present state")
+    if intent.charge and intent.charge.disputed:
+        answer = yield from charge_answer(api, transaction, intent)
+        if answer.status is Status.RETURNED:
+            return answer
     if status := (yield from refund_status(api, intent)):
         return Answer(status, provider_reference=intent.id)
     return (yield from _refund(api, transaction, intent, reversal_key(transaction, f"refund {try_number}")))
@@ -38,6 +52,11 @@ def reverse_intent(api: Api, transaction: TransactionFacts, intent: Intent) -> O
 
 def _refund(api: Api, transaction: TransactionFacts, intent: Intent, key: str) -> Operation[Answer]:
     form = {"payment_intent": intent.id, f"metadata[{REVERSES}]": transaction.id}
+    # Without these, the connected account keeps its share or pays our fee, for a charge that is gone.
+    if intent.transfer_data:
+        form["reverse_transfer"] = "true"
+    if intent.application_fee_amount:
+        form["refund_application_fee"] = "true"
     reply = yield api.post("refunds", key, form)
     if reply.status == 200:
         refund = read_as(reply, Refund)
@@ -49,7 +68,7 @@ def _refund(api: Api, transaction: TransactionFacts, intent: Intent, key: str) -
             status = Status.REVERSED if refund.status == "succeeded" else Status.PROCESSING
             return Answer(status, provider_reference=intent.id)
     elif (code := read_error(reply, ErrorBody).error.code) != "charge_already_refunded":
-        status = Status.NOT_REVERSIBLE if code in _REFUSALS else Status.NO_ANSWER
+        status = Status.NOT_REVERSIBLE if code in REFUND_REFUSALS else Status.NO_ANSWER
         return Answer(status, code=code, reason=f"HTTP {reply.status}")
     # Someone else's refund covers some or all of it, and may still be pending.
     intent = yield from read_intent(api, transaction, intent.id)

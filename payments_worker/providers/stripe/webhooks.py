@@ -6,31 +6,39 @@ import time
 from collections.abc import Iterable
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from ...domain.evidence import Answer, Status
+from ...domain.model import Kind
 from ...settings.values import reveal
 from ..adapter import BadSignature, Callback
+from ..movements import as_separate
 from ..payloads import read_callback_as
 from ..replies import Unanswered
 from .objects import REVERSES, Intent, Movement, Payout, Refund
 from .settings import StripeSettings
 
 _TOLERANCE_SECONDS = 300
-_SUBJECTS: dict[str, type[Movement]] = {
-    "payment_intent": Intent,
-    "refund": Refund,
-    "charge.refund": Refund,
-    "payout": Payout,
+# By the start of an event's type. A charge and a dispute only prompt an inquiry about the PaymentIntent.
+_SUBJECTS: dict[str, tuple[type[Movement], Kind]] = {
+    "payment_intent": (Intent, Kind.CHARGE),
+    "charge": (Movement, Kind.CHARGE),
+    "charge.dispute": (Movement, Kind.CHARGE),
+    "refund": (Refund, Kind.REFUND),
+    "charge.refund": (Refund, Kind.REFUND),
+    "payout": (Payout, Kind.TRANSFER),
 }
+# The PaymentIntent's own event says the same.
+_REPEATS = {"charge.succeeded", "charge.pending", "charge.captured"}
 
 
 class Data(Struct):
-    object: Raw
+    object: Raw = Raw()
 
 
 class Event(Struct):
     type: str
-    data: Data
+    data: Data | None = None
     livemode: bool | None = None
     account: str | None = None
 
@@ -52,8 +60,12 @@ def read_webhook(settings: StripeSettings, signature: str, body: bytes) -> Callb
     # An endpoint for connected accounts gets their test events too.
     if event.livemode is False and "_live_" in reveal(settings.api_key)[0]:
         return Callback([])
-    if (found := _subject(event)) is None:
+    subject = _SUBJECTS.get(event.type.rpartition(".")[0])
+    # A thin event has only its object's id, and so no reference of ours.
+    if subject is None or event.type in _REPEATS or not (event.data and event.data.object):
         return Callback([])
+    shape, kind = subject
+    found = read_callback_as(event.data.object, shape)
     reversed_id = found.tag(REVERSES)
     reference = reversed_id or found.tag(settings.reference_key)
     if not reference:
@@ -61,20 +73,15 @@ def read_webhook(settings: StripeSettings, signature: str, body: bytes) -> Callb
     # Another account can write any reference into its own metadata.
     if event.account not in (None, settings.account):
         return Callback([(reference, Answer(Status.HINT))])
-    answers = [_of_reversal(found)] if reversed_id else _answers(found, settings)
-    return Callback([(reference, answer) for answer in answers])
+    if reversed_id:
+        return Callback([(reference, replace(each, kind=Kind.CHARGE)) for each in _of_reversal(found)])
+    return Callback([(reference, replace(each, kind=kind)) for each in _answers(found, settings)])
 
 
-def _subject(event: Event) -> Movement | None:
-    shape = Movement if event.type == "charge.refunded" else _SUBJECTS.get(event.type.rpartition(".")[0])
-    return read_callback_as(event.data.object, shape) if shape else None
-
-
-def _of_reversal(refund: Movement) -> Answer:
-    if refund.has_failed:
-        return Answer(Status.NOT_REVERSIBLE, code=refund.status)
-    # Only an inquiry can see whether the charge's refunds now add up.
-    return Answer(Status.HINT)
+def _of_reversal(refund: Movement) -> list[Answer]:
+    # Only an inquiry can see what the charge's refunds now add up to.
+    refusals = [Answer(Status.NOT_REVERSIBLE, code=refund.status)] if refund.has_failed else []
+    return [*refusals, Answer(Status.HINT)]
 
 
 def _answers(found: Movement, settings: StripeSettings) -> list[Answer]:
@@ -88,6 +95,9 @@ def _answers(found: Movement, settings: StripeSettings) -> list[Answer]:
         return [Answer(Status.HINT, reason=str(error))]
     if isinstance(found, Intent):
         # A declined PaymentIntent can be confirmed again.
-        return [answer if answer.status is Status.SUCCESS else hint]
-    # A refund or a payout can fail after it has succeeded. Passing on its id spares the inquiry a list.
-    return [answer] if answer.status is Status.FAILED else [found.processing(), hint]
+        return [as_separate(answer) if answer.status is Status.SUCCESS else hint]
+    if isinstance(found, Refund) and found.has_failed:
+        return [answer]
+    # Either can fail after it has succeeded, and a payout that does is a return, not a decline.
+    # Passing on the id spares the inquiry a long list.
+    return [found.processing(), hint]

@@ -9,16 +9,16 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from ...domain.evidence import Answer, NoAnswerCause, Status, no_answer
+from ...domain.evidence import Answer, Status, no_answer
 from ...domain.model import Kind
 from ...domain.money import to_major
 from ...settings.provider import ProviderSettings
 from ...settings.values import Duration, PositiveDuration, Secrets, WebAddress, reveal
 from ...transport.messages import Operation, Reply, Request
 from ..adapter import Adapter, Callback
-from ..cancels import REVERSAL_REASON, marked, refund_answer, refund_refused
-from ..declines import declined
+from ..cancels import CANCEL_KINDS, REVERSAL_REASON, marked, operation_answer
 from ..facts import TransactionFacts
+from ..movements import operation_refused
 from ..payloads import (
     basic_authorization,
     looked_up,
@@ -28,24 +28,19 @@ from ..payloads import (
     read_error,
     reversal_key,
 )
-from ..replies import Unanswered, http_error, segment
+from ..replies import Unanswered, segment
 from ..settlement import SettlementPage
-from .objects import DECLINES, Error, Payment, Settlement, Webhook
+from . import errors
+from .errors import DECLINES, unanswered
+from .objects import KOREA, Error, Payment, Settlement, Webhook
 
 SETTLEMENT_PAGE_SIZE = 500
-
-_NOT_FOUND = {"NOT_FOUND_PAYMENT", "NOT_FOUND"}
-_BAD_CREDENTIAL = {"UNAUTHORIZED_KEY", "INVALID_API_KEY", "INCORRECT_BASIC_AUTH_FORMAT"}
-_KEY_IN_USE = {"IDEMPOTENT_REQUEST_PROCESSING", "ALREADY_PROCESSING_REQUEST"}
-_ALREADY_SENT = {"ALREADY_PROCESSED_PAYMENT", "DUPLICATED_ORDER_ID"}
-_ALREADY_CANCELLED = {"ALREADY_CANCELED_PAYMENT", "ALREADY_REFUND_PAYMENT"}
-_CANCEL_REFUSED = {"NOT_CANCELABLE_PAYMENT", "NOT_CANCELABLE_AMOUNT", "EXCEED_MAX_REFUND_DUE"}
 
 
 class TossSettings(ProviderSettings):
     api_key: Secrets = Field(min_length=1)
     base_url: WebAddress = "https://api.tosspayments.com"
-    timezone: ZoneInfo = ZoneInfo("Asia/Seoul")
+    timezone: ZoneInfo = KOREA
     # Billing charges and settlement lists can take 60 s.
     read_timeout: PositiveDuration = timedelta(seconds=65)
     rate_limit: str | None = "20/s"
@@ -61,7 +56,7 @@ class TossAdapter(Adapter):
 
     legal_reference = r"[A-Za-z0-9_=-]{6,64}"
     legal_key = r"[\x21-\x7e]{1,300}"
-    requests_per_operation = 2
+    requests_per_operation = 3
 
     def __init__(self, settings: TossSettings) -> None:
         super().__init__(settings)
@@ -75,10 +70,11 @@ class TossAdapter(Adapter):
     def send(self, transaction: TransactionFacts, request: dict[str, Any]) -> Operation[Answer]:
         amount = to_major(transaction.amount_minor, transaction.currency)
         body = dict(request)
-        if transaction.kind is Kind.REFUND:
+        order_id = self._order_id(transaction)
+        if transaction.kind in CANCEL_KINDS:
             payment_key = body.pop("paymentKey", None) or looked_up(transaction, "payment_key")
             if not payment_key:
-                return no_answer("a refund needs paymentKey in its request, or lookup.payment_key")
+                return no_answer("a cancel needs paymentKey in its request, or lookup.payment_key")
             path = f"payments/{segment(payment_key)}/cancel"
             body |= {"cancelAmount": amount, "cancelReason": marked(body.get("cancelReason"), transaction)}
         else:
@@ -88,7 +84,7 @@ class TossAdapter(Adapter):
             if billing_key and transaction.currency != "KRW":
                 return no_answer("a billing key is charged in KRW only")
             path = f"billing/{segment(billing_key)}" if billing_key else "payments/confirm"
-            body |= {"orderId": self._order_id(transaction), "amount": amount}
+            body |= {"orderId": order_id, "amount": amount}
         reply = yield post_json(f"{self._url}/{path}", self._headers, transaction.idempotency_key, body)
         if reply.status == 200:
             return self._answer(transaction, self._read(transaction, reply))
@@ -96,27 +92,31 @@ class TossAdapter(Adapter):
 
     def _after_failed_send(self, transaction: TransactionFacts, reply: Reply) -> Operation[Answer]:
         code = read_error(reply, Error).code
-        # PROVIDER_ERROR is a fault between Toss and the card company, although it comes as a 400.
-        if not 400 <= reply.status < 500 or code == "PROVIDER_ERROR" or code in _BAD_CREDENTIAL:
-            return _unanswered(reply, code)
-        if code in _KEY_IN_USE:
+        if errors.is_fault(reply, code):
+            return unanswered(reply, code)
+        if code in errors.KEY_IN_USE:
             return Answer(Status.PROCESSING, code=code)
-        if transaction.kind is Kind.CHARGE and code in DECLINES:
-            return declined(code, self.settings.decline_codes, table=DECLINES)
+        is_charge = transaction.kind is Kind.CHARGE
+        if is_charge and code in errors.ISSUER_DECLINES:
+            return self.read_decline(code, None)
         # Any other error may be about this request alone. The payment says what became of the first.
         answer = yield from self.inquire(transaction)
-        if answer.status is Status.NOT_FOUND:
-            if transaction.kind is Kind.REFUND and code in _CANCEL_REFUSED | _ALREADY_CANCELLED:
-                return refund_refused(code)
-            return Answer(Status.PROCESSING, code=code) if code in _ALREADY_SENT else _unanswered(reply, code)
-        return answer
+        if answer.status is not Status.NOT_FOUND and not answer.awaits_send:
+            return answer
+        if code in errors.ALREADY_SENT:
+            return Answer(Status.PROCESSING, code=code)
+        if is_charge and (code in DECLINES or code in self.settings.decline_codes):
+            return self.read_decline(code, None)
+        if not is_charge and code in errors.CANCEL_REFUSED | errors.ALREADY_CANCELLED:
+            return operation_refused(code)
+        return unanswered(reply, code)
 
     def reverse(self, transaction: TransactionFacts) -> Operation[Answer]:
         payment = yield from self._find(transaction)
         if isinstance(payment, Answer):
             return payment
-        if payment.is_being_cancelled or payment.status == "CANCELED":
-            return _reversal_answer(payment)
+        if reversal := _reversal_answer(payment):
+            return reversal
         if payment.status not in ("DONE", "PARTIAL_CANCELED", "WAITING_FOR_DEPOSIT"):
             return no_answer("the payment is not approved, so there is nothing to cancel")
         if payment.virtual_account and payment.status != "WAITING_FOR_DEPOSIT":
@@ -126,13 +126,25 @@ class TossAdapter(Adapter):
         url = f"{self._url}/payments/{segment(payment.payment_key)}/cancel"
         reply = yield post_json(url, self._headers, key, {"cancelReason": REVERSAL_REASON})
         if reply.status == 200:
-            return _reversal_answer(self._read(transaction, reply))
+            reversal = _reversal_answer(self._read(transaction, reply))
+            return reversal or no_answer("the payment still stands after its cancel")
+        return (yield from self._after_failed_reversal(transaction, payment.payment_key, reply))
+
+    def _after_failed_reversal(
+        self, transaction: TransactionFacts, key: str, reply: Reply
+    ) -> Operation[Answer]:
         code = read_error(reply, Error).code
-        if code in _ALREADY_CANCELLED:
-            return Answer(Status.REVERSED, provider_reference=payment.payment_key, code=code)
-        if code in _CANCEL_REFUSED:
+        if errors.is_fault(reply, code):
+            return unanswered(reply, code)
+        if code in errors.ALREADY_CANCELLED:
+            return Answer(Status.REVERSED, provider_reference=key, code=code)
+        # A payment that was just emptied in parts is refused as NOT_CANCELABLE_AMOUNT.
+        payment = yield from self._find(transaction)
+        if isinstance(payment, Payment) and (reversal := _reversal_answer(payment)):
+            return reversal
+        if code in errors.CANCEL_REFUSED:
             return Answer(Status.NOT_REVERSIBLE, code=code)
-        return _unanswered(reply, code)
+        return unanswered(reply, code)
 
     def read_decline(self, code: str | None, advice_code: str | None) -> Answer:
         # Toss's other errors, PROVIDER_ERROR above all, do not say whether money moved.
@@ -158,7 +170,7 @@ class TossAdapter(Adapter):
         return SettlementPage(rows, str(page + 1) if settlements else None)
 
     def _find(self, transaction: TransactionFacts) -> Operation[Payment | Answer]:
-        """A charge's payment, or the one that a refund returns; else why there is none."""
+        """A charge's payment, or the one that a cancel returns; else why there is none."""
         order_id = self._order_id(transaction)
         payment_key = looked_up(transaction, "payment_key")
         if transaction.kind is Kind.CHARGE:
@@ -172,15 +184,15 @@ class TossAdapter(Adapter):
             if reply.status == 200:
                 return self._read(transaction, reply)
             code = read_error(reply, Error).code
-            if reply.status != 404 or code not in _NOT_FOUND:
-                return _unanswered(reply, code)
-        if transaction.kind is Kind.REFUND:
-            return no_answer("no payment to refund under original_transaction_id or lookup.payment_key")
+            if reply.status != 404 or code not in errors.NOT_FOUND:
+                return unanswered(reply, code)
+        if transaction.kind in CANCEL_KINDS:
+            return no_answer("no payment to cancel under original_transaction_id or lookup.payment_key")
         return Answer(Status.NOT_FOUND)
 
     def _order_id(self, transaction: TransactionFacts) -> str | None:
-        if transaction.kind is Kind.TRANSFER:
-            raise Unanswered("the toss adapter handles charges and refunds, not transfers")
+        if transaction.kind not in (Kind.CHARGE, *CANCEL_KINDS):
+            raise Unanswered(f"the toss adapter handles charges, refunds and voids, not a {transaction.kind}")
         order_id = transaction.id if transaction.kind is Kind.CHARGE else transaction.original_transaction_id
         if order_id is not None and not re.fullmatch(self.legal_reference, order_id):
             raise Unanswered("the charge's id cannot be a Toss orderId: report it under its orderId")
@@ -194,23 +206,12 @@ class TossAdapter(Adapter):
         return payment
 
     def _answer(self, transaction: TransactionFacts, payment: Payment) -> Answer:
-        if transaction.kind is Kind.REFUND:
-            return refund_answer(transaction, payment.all_cancels)
-        return payment.answer(self.settings.decline_codes)
+        if transaction.kind in CANCEL_KINDS:
+            return operation_answer(transaction, payment.all_cancels)
+        return payment.answer(transaction, self.settings.decline_codes)
 
 
-def _reversal_answer(payment: Payment) -> Answer:
+def _reversal_answer(payment: Payment) -> Answer | None:
     if payment.is_being_cancelled:
         return Answer(Status.PROCESSING, provider_reference=payment.payment_key)
-    if payment.is_returned:
-        return Answer(Status.REVERSED, provider_reference=payment.payment_key)
-    return no_answer("the payment still stands after its cancel")
-
-
-def _unanswered(reply: Reply, code: str) -> Answer:
-    answer = http_error(reply.status, code)
-    answer.credential_refused = code in _BAD_CREDENTIAL
-    if code == "FORBIDDEN_CONSECUTIVE_REQUEST":
-        answer.cause, answer.reason = NoAnswerCause.RATE_LIMITED, "asked too often"
-        answer.retry_after_seconds = 1
-    return answer
+    return Answer(Status.REVERSED, provider_reference=payment.payment_key) if payment.is_emptied else None

@@ -2,37 +2,26 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 from ...domain.evidence import Answer, Status, no_answer
 from ...domain.model import DeclineClass
 from ...domain.money import AMOUNT_MINOR_MAX, to_minor
-from ..cancels import Cancel, reference_in
-from ..declines import decline_table, declined
+from ..cancels import Cancel, reference_in, returns_of
+from ..declines import declined
+from ..deposits import awaited_deposit, never_deposited, redeposits
+from ..facts import TransactionFacts
+from ..movements import after_returns
 from ..replies import Unanswered
 from ..settlement import REVERSED_SUFFIX, SettlementRow
+from .errors import DECLINES
 
-# The soft ones are listed too: in a reply to a send, only a code named here is known to be a decline.
-DECLINES = decline_table(
-    hard="INVALID_STOPPED_CARD INVALID_CARD_LOST_OR_STOLEN INVALID_CARD_NUMBER",
-    customer_action="""INVALID_CARD_EXPIRATION INVALID_PASSWORD INVALID_REJECT_CARD EXCEED_MAX_AUTH_COUNT
-        FDS_ERROR EXPIRED""",
-) | dict.fromkeys(
-    [
-        "REJECT_CARD_PAYMENT",
-        "REJECT_ACCOUNT_PAYMENT",
-        "REJECT_CARD_COMPANY",
-        "NOT_AVAILABLE_BANK",
-        "NOT_AVAILABLE_PAYMENT",
-        "EXCEED_MAX_DAILY_PAYMENT_COUNT",
-        "EXCEED_MAX_ONE_DAY_AMOUNT",
-    ],
-    DeclineClass.SOFT,
-)
+KOREA = ZoneInfo("Asia/Seoul")
 
 _CANCEL_STATUSES = {"DONE": Status.SUCCESS, "ABORTED": Status.FAILED}
 
@@ -55,12 +44,19 @@ class TossCancel(Struct, rename="camel"):
     cancel_reason: str = ""
     # Only foreign wallets cancel asynchronously.
     cancel_status: str | None = None
-    # What was left of the payment afterwards.
-    refundable_amount: Decimal | None = None
 
     @property
     def status(self) -> Status:
         return _CANCEL_STATUSES.get(self.cancel_status or "DONE", Status.PROCESSING)
+
+
+class VirtualAccount(Struct, rename="camel"):
+    due_date: datetime | None = None
+    expired: bool = False
+
+    @property
+    def due_at(self) -> datetime | None:
+        return self.due_date and self.due_date.replace(tzinfo=self.due_date.tzinfo or KOREA)
 
 
 class Payment(Struct, rename="camel"):
@@ -69,16 +65,24 @@ class Payment(Struct, rename="camel"):
     status: str
     total_amount: Decimal
     currency: str
+    balance_amount: Decimal | None = None
+    approved_at: str | None = None
     cancels: list[TossCancel] | None = None
     failure: Error | None = None
-    virtual_account: dict[str, Any] | None = None
+    virtual_account: VirtualAccount | None = None
 
     @property
     def all_cancels(self) -> list[Cancel]:
-        currency = self.currency
         return [
-            Cancel(c.transaction_key, c.cancel_reason, c.status, _minor(c.cancel_amount, currency), currency)
-            for c in self.cancels or ()
+            Cancel(
+                each.transaction_key,
+                each.cancel_reason,
+                each.status,
+                _minor(each.cancel_amount, self.currency),
+                self.currency,
+                self.payment_key,
+            )
+            for each in self.cancels or ()
         ]
 
     @property
@@ -86,20 +90,30 @@ class Payment(Struct, rename="camel"):
         return any(cancel.status is Status.PROCESSING for cancel in self.cancels or ())
 
     @property
-    def is_returned(self) -> bool:
+    def is_emptied(self) -> bool:
+        """After a partial cancel the status stays PARTIAL_CANCELED, even with nothing left."""
         cancels = self.cancels or ()
         done = [cancel.cancel_amount for cancel in cancels if cancel.status is Status.SUCCESS]
-        return self.status == "CANCELED" and (len(done) == len(cancels) or sum(done) >= self.total_amount)
+        shows_nothing = self.status == "CANCELED" or (
+            self.status == "PARTIAL_CANCELED" and self.balance_amount == 0
+        )
+        return shows_nothing and (len(done) == len(cancels) or sum(done) >= self.total_amount)
 
-    def answer(self, overrides: Mapping[str, DeclineClass]) -> Answer:
-        key = self.payment_key
+    def answer(self, charge: TransactionFacts, overrides: Mapping[str, DeclineClass]) -> Answer:
+        key, account = self.payment_key, self.virtual_account
         match self.status:
-            case "CANCELED" if self.is_returned:
-                return Answer(Status.REVERSED, provider_reference=key)
+            case "CANCELED" if account and not self.approved_at:
+                return never_deposited(charge, key, self.status)
             case "DONE" | "PARTIAL_CANCELED" | "CANCELED":
                 amount_minor = _minor(self.total_amount, self.currency)
-                return Answer(Status.SUCCESS, amount_minor, self.currency, key, captured=True)
-            case "READY" | "IN_PROGRESS" | "WAITING_FOR_DEPOSIT":
+                success = Answer(Status.SUCCESS, amount_minor, self.currency, key, captured=True)
+                is_funded = account and self.status == "DONE"
+                returns = redeposits(charge, key) if is_funded else returns_of(self.all_cancels)
+                return after_returns(success, returns, is_emptied=self.is_emptied)
+            case "WAITING_FOR_DEPOSIT":
+                account = account or VirtualAccount()
+                return awaited_deposit(charge, key, self.status, account.due_at, has_expired=account.expired)
+            case "READY" | "IN_PROGRESS":
                 awaits_send = self.status == "IN_PROGRESS"
                 return Answer(Status.PROCESSING, None, None, key, self.status, awaits_send=awaits_send)
             case "ABORTED" | "EXPIRED":
@@ -125,18 +139,20 @@ class Settlement(Struct, rename="camel"):
     currency: str
     sold_date: date
     cancel: TossCancel | None = None
+    virtual_account: dict[str, Any] | None = None
 
     def rows(self) -> Iterator[SettlementRow]:
         amount_minor, key, cancel = _minor(self.amount, self.currency), self.transaction_key, self.cancel
         # A cancel's amount may come with either sign.
         facts = abs(amount_minor), self.currency, self.sold_date
         if cancel is None:
-            if amount_minor < 0:
+            if amount_minor < 0 and self.virtual_account is None:
                 raise Unanswered("a settlement row is negative, yet names no cancel")
-            yield SettlementRow(self.order_id, Status.SUCCESS, *facts, key)
+            # Only the withdrawal of a deposit takes money back with no cancel.
+            status = Status.RETURNED if amount_minor < 0 else Status.SUCCESS
+            yield SettlementRow(self.order_id, status, *facts, key)
         elif cancel.status is not Status.FAILED:
-            if refund_id := reference_in(cancel.cancel_reason):
-                yield SettlementRow(refund_id, cancel.status, *facts, key)
-            if cancel.refundable_amount == 0:
-                status = Status.REVERSED if cancel.status is Status.SUCCESS else cancel.status
-                yield SettlementRow(self.order_id, status, *facts, key + REVERSED_SUFFIX)
+            if operation_id := reference_in(cancel.cancel_reason):
+                yield SettlementRow(operation_id, cancel.status, *facts, key)
+            status = Status.REVERSED if cancel.status is Status.SUCCESS else cancel.status
+            yield SettlementRow(self.order_id, status, *facts, key + REVERSED_SUFFIX, is_part=True)

@@ -3,8 +3,10 @@ from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
+from msgspec.structs import replace
 from requests.structures import CaseInsensitiveDict
 
+from payments_worker.domain.model import Kind
 from payments_worker.providers.double import Double, drive
 from payments_worker.providers.registry import load_providers
 from payments_worker.settings import Settings
@@ -40,12 +42,25 @@ def parts(request):
 class Provider(Double):
     """A double with its adapter, so that a test reads as a conversation."""
 
-    def __init__(self, adapter):
-        self.adapter = adapter
+    def __init__(self, name, settings):
+        self.section = {"adapter": name, **settings}
+        self.adapter = configured(name, **settings)
         self.requests = []
         self.stored_replies = {}
         # Replies for the next POSTs, which then move no money.
         self.faults = []
+
+    def approve(self, transaction, **more):
+        if transaction.kind in (Kind.CHARGE, Kind.TRANSFER):
+            return self.approve_charge(transaction, **more)
+        return self.approve_operation(transaction, **more)
+
+    def operation(self, charge, kind, reference, amount_minor):
+        return replace(super().operation(charge, kind, reference, amount_minor), lookup=self.naming(charge))
+
+    def naming(self, charge):
+        """The `lookup` by which a report of an operation names this charge."""
+        return
 
     def inquire(self, transaction):
         return drive(self.adapter.inquire(transaction), self.handle)

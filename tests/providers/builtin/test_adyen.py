@@ -5,7 +5,7 @@ from jsonschema import Draft202012Validator
 from msgspec.structs import replace
 
 from payments_worker.domain.evidence import Status
-from payments_worker.domain.model import DeclineClass, Kind
+from payments_worker.domain.model import DeclineClass, Kind, State
 from payments_worker.providers.adapter import BadSignature
 from payments_worker.providers.double import example_transaction
 from payments_worker.settings import ConfigurationError
@@ -27,8 +27,7 @@ def statuses(answers):
 
 @pytest.mark.parametrize("knows_psp_reference", [False, True])
 def test_a_201_is_a_receipt_and_the_webhook_confirms(adyen, knows_psp_reference):
-    payment = adyen.approve(CHARGE)
-    payment["captured"] = knows_psp_reference
+    payment = adyen.approve(CHARGE) if knows_psp_reference else adyen.hold(CHARGE)
     charge = replace(CHARGE, provider_reference=payment["psp"] if knows_psp_reference else None)
 
     assert [adyen.reverse(charge).status for _ in range(2)] == [Status.PROCESSING] * 2
@@ -39,7 +38,6 @@ def test_a_201_is_a_receipt_and_the_webhook_confirms(adyen, knows_psp_reference)
 
 def test_a_cancel_by_our_reference_is_refused_once_captured_and_a_reversal_then_works(adyen):
     payment = adyen.approve(CHARGE)
-    payment["captured"] = True
 
     adyen.reverse(CHARGE)
     assert statuses(adyen.news()) == [(CHARGE.id, Status.NOT_REVERSIBLE)]
@@ -59,26 +57,58 @@ def test_a_refund_is_sent_once_and_ends_by_webhook(adyen):
 
     assert [adyen.send(refund, {}).status for _ in range(2)] == [Status.PROCESSING] * 2
 
-    [(reference, answer)] = adyen.news()
+    [(reference, answer)] = adyen.news(Kind.REFUND)
     assert (reference, answer.status, answer.amount_minor) == (REFUND.id, Status.SUCCESS, 1000)
+    assert answer.provider_reference == refund.lookup["psp_reference"]
     assert adyen.paid_minor(CHARGE) == 3990
 
 
 def test_a_late_refund_failure_is_told_from_a_failed_reversal(adyen):
     payment = adyen.approve(CHARGE)
-    adyen.reverse(CHARGE)
-    ours = adyen.outbox[-1]["merchantReference"]
+    adyen.fail_later(adyen.give_back(CHARGE, 1000))
+    assert statuses(adyen.news(Kind.REFUND)) == [(CHARGE.id, Status.FAILED)]
+    assert [(each.status, each.undone) for _, each in adyen.news()] == [(Status.REVERSED, True)]
 
-    for reference, expected in ((ours, (CHARGE.id, Status.NOT_REVERSIBLE)), ("r_1", ("r_1", Status.FAILED))):
-        adyen.announce("REFUND_FAILED", True, reference, payment["amount"], originalReference=payment["psp"])
-        assert statuses(adyen.news()) == [expected]
+    adyen.reverse(replace(CHARGE, provider_reference=payment["psp"]))
+    adyen.fail_later(adyen.outbox[-1])
+    assert statuses(adyen.news()) == [(CHARGE.id, Status.REVERSED), (CHARGE.id, Status.NOT_REVERSIBLE)]
+    assert adyen.news(Kind.REFUND) == []
 
 
-def test_a_refusal_is_classed_alike_by_reply_and_by_webhook(adyen):
-    adyen.decline(CHARGE)
+def test_a_refusal_that_adyen_will_retry_is_no_failure(adyen):
+    adyen.approve(CHARGE, method="rescued")
 
     for answer in (adyen.send(CHARGE), adyen.news()[0][1]):
-        assert (answer.status, answer.code, answer.decline_class) == (Status.FAILED, "5", DeclineClass.HARD)
+        assert (answer.status, answer.provider_reference) == (Status.PROCESSING, None)
+        assert answer.expected_within_seconds > 48 * 86400
+
+
+@pytest.mark.parametrize(
+    ("code", "state", "expected"),
+    [
+        ("803", State.TIMEOUT, (DeclineClass.CUSTOMER_ACTION, False)),
+        ("130", State.PENDING, (DeclineClass.SOFT, False)),
+        ("130", State.TIMEOUT, (DeclineClass.SOFT, True)),
+    ],
+)
+def test_a_422_closes_it_but_a_resends_may_be_about_our_copy_alone(adyen, code, state, expected):
+    adyen.faults.append(error(422, code))
+
+    answer = adyen.send(replace(CHARGE, state=state))
+
+    assert (answer.status, answer.decline_class, answer.may_still_succeed) == (Status.FAILED, *expected)
+
+
+def test_a_422_refuses_a_reversal(adyen):
+    assert adyen.reverse(replace(CHARGE, provider_reference="unknown")).status is Status.NOT_REVERSIBLE
+
+
+@pytest.mark.parametrize(("method", "code"), [("blocked", "5"), ("overused", "46"), ("revoked", "50")])
+def test_a_refusal_is_classed_alike_by_reply_and_by_webhook(adyen, method, code):
+    adyen.approve(CHARGE, method=method)
+
+    for answer in (adyen.send(CHARGE), adyen.news()[0][1]):
+        assert (answer.status, answer.code, answer.decline_class) == (Status.FAILED, code, DeclineClass.HARD)
 
 
 def test_mastercards_advice_delays_the_next_attempt(adyen):
@@ -95,7 +125,7 @@ def test_mastercards_advice_delays_the_next_attempt(adyen):
     [
         (error(409, "704"), Status.PROCESSING),
         (error(422, "704"), Status.PROCESSING),
-        (error(422, "130"), Status.NO_ANSWER),
+        (reply(422, {"errorCode": "130"}, transient_error="true"), Status.NO_ANSWER),
         (error(503, "703"), Status.NO_ANSWER),
         (reply(200, {"resultCode": "ChallengeShopper"}), Status.PROCESSING),
         (reply(200, {"resultCode": "PartiallyAuthorised"}), Status.PROCESSING),
@@ -192,15 +222,15 @@ def test_published_signatures_over_awkward_references_are_accepted(name):
 @pytest.mark.parametrize(
     ("event", "expected"),
     [
-        ("AUTHORISATION", [Status.SUCCESS]),
-        ("CANCELLATION", [Status.REVERSED]),
-        ("CANCEL_OR_REFUND", [Status.REVERSED]),
-        ("TECHNICAL_CANCEL", [Status.REVERSED]),
-        ("CAPTURE", []),
-        ("CAPTURE_FAILED", [Status.FAILED]),
-        ("REFUND", [Status.FAILED]),
-        ("REFUND_FAILED", [Status.FAILED]),
-        ("REFUNDED_REVERSED", [Status.FAILED]),
+        ("AUTHORISATION", ["charge SUCCESS"]),
+        ("CANCELLATION", ["charge REVERSED", "void SUCCESS"]),
+        ("CANCEL_OR_REFUND", ["charge REVERSED", "void SUCCESS", "refund SUCCESS"]),
+        ("TECHNICAL_CANCEL", ["charge REVERSED", "void SUCCESS"]),
+        ("CAPTURE", ["charge SUCCESS", "capture SUCCESS"]),
+        ("CAPTURE_FAILED", ["charge SUCCESS undone", "charge FAILED", "capture FAILED"]),
+        ("REFUND", ["refund FAILED"]),
+        ("REFUND_FAILED", ["charge REVERSED undone", "refund FAILED"]),
+        ("REFUNDED_REVERSED", ["charge REVERSED undone", "refund FAILED"]),
         ("REPORT_AVAILABLE", []),
     ],
 )
@@ -208,13 +238,20 @@ def test_adyens_example_webhooks_are_read(event, expected):
     item = outside_file(f"adyen/webhook-{event}.json")["notificationItems"][0]["NotificationRequestItem"]
     adyen = AdyenDouble(merchant_account=item["merchantAccountCode"])
 
-    assert [answer.status for _, answer in adyen.hear(*webhook(signed(item)))] == expected
+    answers = [answer for _, answer in adyen.hear(*webhook(signed(item)))]
+
+    assert [f"{each.kind} {each.status}" + " undone" * each.undone for each in answers] == expected
+    assert {each.provider_reference for each in answers} <= {
+        item.get("originalReference", item["pspReference"])
+    }
 
 
 def test_every_request_is_valid_by_adyens_openapi_file(adyen):
     spec = outside_file("openapi/adyen-checkout-v71.json")
     psp = adyen.send(CHARGE).provider_reference
     adyen.send(REFUND, {"paymentPspReference": psp})
+    for kind in (Kind.CAPTURE, Kind.VOID):
+        adyen.send(adyen.operation(CHARGE, kind, kind.value, 4990))
     adyen.reverse(CHARGE)
     adyen.reverse(replace(CHARGE, provider_reference=psp))
 
@@ -225,4 +262,4 @@ def test_every_request_is_valid_by_adyens_openapi_file(adyen):
         validator = Draft202012Validator(schema | {"components": spec["components"]})
         validator.validate(body := json.loads(request.body))
         assert not validator.is_valid(body | {"unknown": 1})
-    assert len(paths) == 4
+    assert len(paths) == 6

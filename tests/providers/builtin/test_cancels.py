@@ -1,10 +1,12 @@
 """Refunds and reversals at Toss and PortOne, which work alike."""
 
+from datetime import timedelta
+
 import pytest
 from msgspec.structs import replace
 
 from payments_worker.domain.evidence import Status
-from payments_worker.domain.model import DeclineClass, Kind
+from payments_worker.domain.model import DeclineClass, Kind, State
 from payments_worker.providers.double import drive
 from tests.providers.builtin.portone_double import PortOneDouble
 from tests.providers.builtin.toss_double import TossDouble
@@ -99,6 +101,41 @@ def test_already_cancelled_confirms_a_reversal(provider, charge):
     answer = drive(provider.adapter.reverse(charge), gateway_cancels_first)
 
     assert (answer.status, "ALREADY" in answer.code) == (Status.REVERSED, True)
+
+
+@pytest.fixture
+def account(provider):
+    """A charge whose virtual account can be paid for three days."""
+    charge = provider.transaction("order-000002")
+    provider.issue_account(charge, charge.sent_at + timedelta(days=3))
+    return charge
+
+
+def test_a_virtual_account_is_pending_until_it_expires(provider, account):
+    answer = provider.inquire(account)
+    assert (answer.status, answer.expected_within_seconds) == (Status.PROCESSING, 4 * 86400)
+
+    provider.expire_account(account)
+
+    answer = provider.inquire(account)
+    assert (answer.status, answer.decline_class) == (Status.FAILED, DeclineClass.CUSTOMER_ACTION)
+
+
+def test_a_deposit_that_is_withdrawn_is_returned_even_once_the_account_has_expired(provider, account):
+    provider.deposit(account)
+    assert provider.inquire(account).status is Status.SUCCESS
+
+    provider.withdraw_deposit(account)
+    provider.expire_account(account)
+
+    assert provider.inquire(replace(account, state=State.SUCCESS)).status is Status.RETURNED
+
+
+def test_an_empty_account_can_be_closed_and_then_has_paid_nothing(provider, account):
+    assert provider.reverse(account).status is Status.REVERSED
+
+    assert provider.inquire(replace(account, is_being_reversed=True)).status is Status.REVERSED
+    assert provider.inquire(account).status is Status.FAILED
 
 
 def test_a_transfer_is_never_sent_or_said_to_be_absent(provider):

@@ -9,7 +9,7 @@ import pytest
 import requests
 
 from payments_worker.domain.evidence import Status
-from payments_worker.domain.model import DeclineClass
+from payments_worker.domain.model import DeclineClass, Kind
 from payments_worker.providers.double import example_transaction
 from payments_worker.providers.replies import guarded
 from payments_worker.transport.drivers import open_transport, run
@@ -107,6 +107,19 @@ def test_a_hold_is_released(adapter, call, gateway):
     assert call(adapter.inquire(transaction)).captured is False
     assert call(adapter.reverse(transaction)).status is Status.REVERSED
     assert gateway("GET", "payment_intents?limit=100")["data"][-1]["status"] == "canceled"
+
+
+@pytest.mark.parametrize("kind", [Kind.CAPTURE, Kind.VOID])
+def test_a_lost_capture_or_void_is_sent_and_then_found(adapter, call, gateway, kind):
+    charge = example_transaction(f"before-{kind}:1")
+    pay(gateway, charge, capture_method="manual")
+    lookup = {"payment_intent": call(adapter.inquire(charge)).provider_reference}
+    operation = example_transaction(kind.value, kind=kind, lookup=lookup)
+
+    assert call(adapter.inquire(operation)).status is Status.NOT_FOUND
+    assert call(adapter.send(operation, {})).status is Status.SUCCESS
+    assert call(adapter.inquire(operation)).status is Status.SUCCESS
+    assert charged(gateway, charge) == ([4990] if kind is Kind.CAPTURE else [])
 
 
 def test_a_decline_is_read_from_the_reply_and_by_inquiry(adapter, call, gateway):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from standardwebhooks import webhooks
 
 from payments_worker.domain.evidence import Answer, Status
-from payments_worker.domain.model import DeclineClass
+from payments_worker.domain.model import DeclineClass, Kind
 from payments_worker.providers.adapter import BadSignature
 from payments_worker.providers.double import example_transaction
 from tests.providers.builtin.portone_double import PortOneDouble, error, signed
@@ -52,6 +52,42 @@ def test_a_key_in_use_is_processing(portone):
 
 def test_a_deleted_billing_key_needs_the_customer(portone):
     assert portone.send(CHARGE, {"billingKey": "deleted"}).decline_class is DeclineClass.CUSTOMER_ACTION
+
+
+def test_a_confirm_is_sent_again_but_not_for_another_amount(portone):
+    portone.open_window(CHARGE)
+    other = replace(CHARGE, amount_minor=1, idempotency_key="another-long-enough-key")
+
+    assert portone.inquire(CHARGE).awaits_send
+    assert portone.send(other, {"paymentToken": "good"}).status is Status.NO_ANSWER
+    assert portone.send(CHARGE, {"paymentToken": "good"}).status is Status.SUCCESS
+    assert portone.paid_minor(CHARGE) == 4990
+
+
+def test_a_confirm_with_a_dead_token_needs_the_customer(portone):
+    portone.open_window(CHARGE)
+
+    assert portone.send(CHARGE, {"paymentToken": "dead"}).decline_class is DeclineClass.CUSTOMER_ACTION
+
+
+def test_a_capture_is_known_only_by_its_own_reply_and_is_never_for_a_part(portone):
+    portone.approve(CHARGE)
+    capture = portone.operation(CHARGE, Kind.CAPTURE, "capture1", 4990)
+
+    assert (portone.inquire(capture).status, portone.inquire(capture).awaits_send) == (
+        Status.PROCESSING,
+        True,
+    )
+    assert portone.send(replace(capture, amount_minor=1000), {}).status is Status.NO_ANSWER
+    assert [portone.send(capture, {}).status for _ in range(2)] == [Status.SUCCESS] * 2
+    assert portone.captures == [CHARGE.id]
+
+
+def test_a_dispute_that_is_resolved_has_ended(portone):
+    portone.approve(CHARGE)
+    portone.dispute(CHARGE)["status"] = "RESOLVED"
+
+    assert portone.inquire(CHARGE).disputed is False
 
 
 def test_a_key_reported_with_its_quotes_is_the_same_key(portone):

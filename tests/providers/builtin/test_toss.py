@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from payments_worker.domain.evidence import Answer, Status
 from payments_worker.domain.model import DeclineClass, Kind
-from payments_worker.providers.double import example_transaction
+from payments_worker.providers.double import drive, example_transaction
 from payments_worker.providers.replies import Unanswered
 from tests.providers.builtin.toss_double import DAY, TossDouble, error
 
@@ -122,6 +122,45 @@ def test_refusals_and_deposits_are_not_reversible(toss):
     assert "account" in toss.reverse(CHARGE).reason
 
 
+def test_a_payment_emptied_in_parts_is_reversed_whatever_its_status(toss):
+    payment = toss.approve(CHARGE)
+    toss.give_back(CHARGE, 990)
+
+    def gateway_cancels_first(request):
+        if request.method == "POST":
+            toss.give_back(CHARGE, 4000)
+        return toss.handle(request)
+
+    assert drive(toss.adapter.reverse(CHARGE), gateway_cancels_first).status is Status.REVERSED
+    assert (payment["status"], payment["balanceAmount"]) == ("PARTIAL_CANCELED", 0)
+    assert (toss.inquire(CHARGE).status, toss.inquire(CHARGE).returned_minor) == (Status.REVERSED, 4990)
+
+
+def test_a_billing_key_removed_after_it_paid_fails_nothing(toss):
+    toss.approve(CHARGE)
+    toss.faults.append(error(400, "ALREADY_REMOVED_BILLING_KEY"))
+
+    assert toss.send(CHARGE).status is Status.SUCCESS
+
+
+def test_a_confirm_that_came_too_late_fails_although_the_payment_still_waits(toss):
+    key = toss.leave_processing(CHARGE)["paymentKey"]
+    toss.faults.append(error(404, "NOT_FOUND_PAYMENT_SESSION"))
+
+    assert toss.send(CHARGE, {"paymentKey": key}).decline_class is DeclineClass.CUSTOMER_ACTION
+
+
+def test_a_deposit_that_is_settled_and_withdrawn_is_a_return(toss):
+    toss.issue_account(CHARGE, CHARGE.sent_at)
+    toss.deposit(CHARGE)
+    toss.book(toss.payments[CHARGE.id], -4990, None)
+
+    assert [row.status for row in toss.settlement(date.fromisoformat(DAY))] == [
+        Status.SUCCESS,
+        Status.RETURNED,
+    ]
+
+
 def test_nothing_but_the_order_is_taken_from_a_webhook(toss):
     toss.approve(CHARGE)
     deposit = json.dumps({"status": "DONE", "orderId": CHARGE.id}).encode()
@@ -130,7 +169,7 @@ def test_nothing_but_the_order_is_taken_from_a_webhook(toss):
     assert toss.hear({}, b'{"eventType": "BILLING_DELETED", "data": {"billingKey": "b"}}') == []
 
 
-def test_settlement_gives_every_page_and_only_a_full_cancel_as_reversed(toss):
+def test_settlement_gives_every_page_and_each_cancel_as_a_part(toss):
     for number in range(150):
         toss.approve(replace(CHARGE, id=f"other-{number}"))
     key = toss.approve(CHARGE)["paymentKey"]
@@ -140,12 +179,14 @@ def test_settlement_gives_every_page_and_only_a_full_cancel_as_reversed(toss):
 
     rows = toss.settlement(date.fromisoformat(DAY))
 
-    assert len({row.row_id for row in rows}) == len(rows) == 153
+    assert len({row.row_id for row in rows}) == len(rows) == 154
     assert [(row.transaction_id, row.status, row.amount_minor) for row in rows[150:]] == [
         (CHARGE.id, Status.SUCCESS, 4990),
         (refund.id, Status.SUCCESS, 1000),
+        (CHARGE.id, Status.REVERSED, 1000),
         ("other-0", Status.REVERSED, 4990),
     ]
+    assert [row.is_part for row in rows[152:]] == [True, True]
     assert toss.settlement(date(2027, 1, 3)) == []
 
 

@@ -2,8 +2,9 @@ import json
 from base64 import b64encode
 from decimal import Decimal
 
+from payments_worker.domain.model import Kind
 from payments_worker.providers.double import example_transaction
-from tests.providers.builtin.support import Provider, configured, parts, reply
+from tests.providers.builtin.support import Provider, parts, reply
 
 API_KEY = "test_sk_double"
 DAY = "2027-01-02"
@@ -18,8 +19,10 @@ def major(transaction):
 
 
 class TossDouble(Provider):
+    operations = (Kind.REFUND, Kind.VOID)
+
     def __init__(self, **settings):
-        super().__init__(configured("toss", **{"api_key": API_KEY} | settings))
+        super().__init__("toss", {"api_key": API_KEY} | settings)
         self.payments = {}
         self.settlements = []
         self.cancel_status = "DONE"
@@ -28,10 +31,36 @@ class TossDouble(Provider):
         return example_transaction(reference, **{"currency": "KRW"} | changes)
 
     def stored_request(self, transaction):
+        if transaction.kind is not Kind.CHARGE:
+            return {"cancelReason": "고객 요청"}
         return {"billingKey": "bk/good=", "customerKey": "customer-1", "orderName": "구독"}
 
-    def approve(self, transaction):
+    def approve_charge(self, transaction):
         return self.settle(self.add(transaction.id, major(transaction), transaction.currency))
+
+    def approve_operation(self, operation):
+        body = {"cancelAmount": major(operation), "cancelReason": f"고객 요청 [ref:{operation.id}]"}
+        self.cancel(self.payments[operation.original_transaction_id], body)
+
+    def naming(self, charge):
+        return {"payment_key": self.payments[charge.id]["paymentKey"]}
+
+    def give_back(self, charge, amount_minor):
+        self.cancel(self.payments[charge.id], {"cancelAmount": amount_minor, "cancelReason": "고객 요청"})
+
+    def issue_account(self, charge, due_at):
+        account = {"bankCode": "20", "dueDate": due_at.isoformat(), "expired": False}
+        self.leave_processing(charge).update(status="WAITING_FOR_DEPOSIT", virtualAccount=account)
+
+    def deposit(self, charge):
+        self.settle(self.payments[charge.id])
+
+    def withdraw_deposit(self, charge):
+        self.payments[charge.id].update(status="WAITING_FOR_DEPOSIT", approvedAt=None)
+
+    def expire_account(self, charge):
+        """The status does not change."""
+        self.payments[charge.id]["virtualAccount"]["expired"] = True
 
     def decline(self, transaction, code="REJECT_CARD_COMPANY"):
         self.leave_processing(transaction).update(status="ABORTED", failure={"code": code, "message": "거절"})
@@ -62,6 +91,8 @@ class TossDouble(Provider):
             "currency": currency,
             "cancels": None,
             "failure": None,
+            "approvedAt": None,
+            "virtualAccount": None,
         }
         return self.payments[order_id]
 
@@ -72,7 +103,7 @@ class TossDouble(Provider):
 
     def book(self, payment, amount, cancel):
         self.settlements.append(
-            {name: payment[name] for name in ("paymentKey", "orderId", "currency")}
+            {name: payment[name] for name in ("paymentKey", "orderId", "currency", "virtualAccount")}
             | {"transactionKey": f"row{len(self.settlements)}", "soldDate": DAY}
             | {"amount": amount, "cancel": cancel}
         )
@@ -103,6 +134,8 @@ class TossDouble(Provider):
             case ["billing", billing_key]:
                 if body["orderId"] in self.payments:
                     return error(400, "DUPLICATED_ORDER_ID")
+                if billing_key == "removed":
+                    return error(400, "ALREADY_REMOVED_BILLING_KEY")
                 if billing_key != "bk/good=" or "billingKey" in body:
                     return error(400, "INVALID_STOPPED_CARD")
                 return reply(200, self.settle(self.add(body["orderId"], body["amount"])))
@@ -122,7 +155,7 @@ class TossDouble(Provider):
         if payment["status"] == "CANCELED":
             return error(400, "ALREADY_CANCELED_PAYMENT")
         amount = body.get("cancelAmount", payment["balanceAmount"])
-        if amount > payment["balanceAmount"]:
+        if not 0 < amount <= payment["balanceAmount"]:
             return error(403, "NOT_CANCELABLE_AMOUNT")
         payment["balanceAmount"] -= amount
         cancel = {
@@ -133,6 +166,8 @@ class TossDouble(Provider):
             "refundableAmount": payment["balanceAmount"],
         }
         payment["cancels"] = [*(payment["cancels"] or ()), cancel]
-        payment["status"] = "PARTIAL_CANCELED" if payment["balanceAmount"] else "CANCELED"
-        self.book(payment, -amount, cancel)
+        # Once a part has been cancelled, it never becomes CANCELED.
+        payment["status"] = "CANCELED" if amount == payment["totalAmount"] else "PARTIAL_CANCELED"
+        if payment["approvedAt"]:
+            self.book(payment, -amount, cancel)
         return reply(200, payment)

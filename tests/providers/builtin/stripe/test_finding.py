@@ -53,12 +53,16 @@ def test_search_finds_exactly_the_reference(stripe, reference):
     assert stripe.inquire(odd).amount_minor == 700
 
 
-def test_two_payments_under_one_reference_are_left_to_a_person(stripe):
-    stripe.approve(CHARGE)
-    stripe.approve(replace(CHARGE, idempotency_key="another"))
+def test_of_two_payments_under_one_reference_only_the_one_named_is_reversed(stripe):
+    first, second = stripe.approve(CHARGE), stripe.approve_again(CHARGE)
 
-    assert "paid twice" in stripe.inquire(CHARGE).reason
+    answer = stripe.inquire(CHARGE)
+
+    told = [(each.status, each.provider_reference, each.separate) for each in (answer, *answer.others)]
+    assert told == [(Status.SUCCESS, first["id"], True), (Status.SUCCESS, second["id"], True)]
     assert stripe.reverse(CHARGE).status is Status.NO_ANSWER
+    assert stripe.reverse(replace(CHARGE, provider_reference=second["id"])).status is Status.REVERSED
+    assert (stripe.standing(first), stripe.standing(second)) == (4990, 0)
 
 
 def test_a_declined_intent_does_not_hide_a_paid_one(stripe):

@@ -19,11 +19,11 @@ def test_a_hold_is_reported_as_not_captured_and_is_cancelled(stripe):
 
 
 def test_a_hold_captured_under_our_cancel_is_refunded(stripe):
-    intent = stripe.approve(CHARGE, capture_method="manual")
+    stripe.hold(CHARGE)
 
     def capture_first(request):
         if request.url.endswith("/cancel"):
-            intent["status"] = "succeeded"
+            stripe.capture(CHARGE, 4990)
         return stripe.handle(request)
 
     assert drive(stripe.adapter.reverse(CHARGE), capture_first).status is Status.REVERSED
@@ -67,26 +67,48 @@ def test_a_stored_500_does_not_block_the_next_try_at_a_reversal(stripe):
 
 def test_a_disputed_charge_is_not_reversible(stripe):
     stripe.approve(CHARGE)
-    stripe.faults.append(error(400, code="charge_disputed"))
+    stripe.dispute(CHARGE)
 
     assert stripe.reverse(CHARGE).status is Status.NOT_REVERSIBLE
 
 
-@pytest.mark.parametrize(("version", "released"), [("2024-06-20", 3000), ("2025-03-31.basil", 0)])
-def test_the_uncaptured_part_of_a_charge_is_no_refund_of_it(version, released):
+@pytest.mark.parametrize("version", ["2024-06-20", "2025-03-31.basil"])
+def test_the_uncaptured_part_of_a_charge_is_neither_paid_nor_returned(version):
     stripe = StripeDouble(api_version=version)
-    intent = stripe.approve(CHARGE)
-    stripe.charges[intent["latest_charge"]]["amount_captured"] = 1990
-    today = datetime.fromtimestamp(stripe.now, UTC).date()
+    stripe.hold(CHARGE)
+    stripe.capture(CHARGE, 3000)
 
-    def refund(amount):
-        stripe.create_refunds({"payment_intent": intent["id"], "amount": amount})
+    def told():
+        answer = stripe.inquire(CHARGE)
+        rows = stripe.settlement(datetime.fromtimestamp(stripe.now, UTC).date())
+        return answer.status, answer.paid_minor, answer.returned_minor, [row.amount_minor for row in rows]
 
-    if released:
-        refund(released)
-    assert stripe.inquire(CHARGE).status is Status.SUCCESS
-    assert [row.status for row in stripe.settlement(today)] == [Status.SUCCESS]
+    assert told() == (Status.SUCCESS, 3000, None, [3000])
+    assert stripe.hear(*stripe.callback(CHARGE))[0][1].paid_minor == 3000
+    stripe.give_back(CHARGE, 1990)
+    assert told() == (Status.SUCCESS, 3000, 1990, [1990, 3000])
+    stripe.give_back(CHARGE, 1010)
+    assert told() == (Status.REVERSED, 3000, 3000, [1010, 1990, 3000])
 
-    refund(1990)
-    assert stripe.inquire(CHARGE).status is Status.REVERSED
-    assert [row.status for row in stripe.settlement(today)] == [Status.REVERSED, Status.SUCCESS]
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        {"transfer_data[destination]": "acct_1", "application_fee_amount": "490"},
+        {"transfer_data[destination]": "acct_1"},
+        {"application_fee_amount": "490"},
+    ],
+)
+def test_after_a_reversal_neither_the_platform_nor_its_account_keeps_anything(stripe, form):
+    stripe.approve(CHARGE, **form)
+    assert stripe.connected_balance + stripe.platform_fees > 0
+
+    assert stripe.reverse(CHARGE).status is Status.REVERSED
+    assert (stripe.paid_minor(CHARGE), stripe.connected_balance, stripe.platform_fees) == (0, 0, 0)
+
+
+def test_a_reversal_between_captures_lets_go_and_refunds(stripe):
+    stripe.post_capture(stripe.hold(CHARGE), {"amount_to_capture": 1000, "final_capture": "false"})
+
+    assert stripe.reverse(CHARGE).status is Status.REVERSED
+    assert stripe.paid_minor(CHARGE) == 0

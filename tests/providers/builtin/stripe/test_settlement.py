@@ -25,11 +25,12 @@ def test_settlement_gives_every_page_in_the_payments_own_currency(stripe):
 
     rows = stripe.settlement(date(2027, 1, 2))
 
-    assert len({row.row_id for row in rows}) == len(rows) == 124
+    assert len({row.row_id for row in rows}) == len(rows) == 125
     assert [(row.transaction_id, row.status, row.amount_minor, row.currency) for row in rows[120:]] == [
         (PAYOUT.id, Status.PROCESSING, 4990, "EUR"),
-        (CHARGE.id, Status.REVERSED, 4990, "EUR"),
+        (CHARGE.id, Status.REVERSED, 3990, "EUR"),
         (REFUND.id, Status.SUCCESS, 1000, "EUR"),
+        (CHARGE.id, Status.REVERSED, 1000, "EUR"),
         (CHARGE.id, Status.SUCCESS, 4990, "EUR"),
     ]
 

@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from payments_worker.domain.evidence import Status
+from payments_worker.domain.model import Kind
 from payments_worker.providers.adapter import BadSignature
 from payments_worker.providers.stripe.webhooks import is_signed
 from tests.providers.builtin.stripe_double import CHARGE, PAYOUT, SECRET, StripeDouble, event, signed
@@ -55,8 +56,27 @@ def test_a_failed_refund_of_ours_is_a_refused_reversal(stripe):
     stripe.refund_status = "failed"
     assert stripe.reverse(CHARGE).status is Status.NOT_REVERSIBLE
 
-    [(reference, answer)] = stripe.hear(*signed(event("refund.failed", stripe.objects["refunds"][0])))
-    assert (reference, answer.status) == (CHARGE.id, Status.NOT_REVERSIBLE)
+    heard = stripe.hear(*signed(event("refund.failed", stripe.objects["refunds"][0])))
+    assert [(id_, each.status) for id_, each in heard] == [
+        (CHARGE.id, Status.NOT_REVERSIBLE),
+        (CHARGE.id, Status.HINT),
+    ]
+
+
+def test_a_refund_that_copied_its_charges_metadata_says_nothing_of_the_charge(stripe):
+    stripe.approve(CHARGE)
+    refund = stripe.give_back(CHARGE, 1000) | {"metadata": {"transaction_id": CHARGE.id}, "status": "failed"}
+
+    assert [each.kind for _, each in stripe.hear(*signed(event("refund.failed", refund)))] == [Kind.REFUND]
+
+
+@pytest.mark.parametrize("name", ["v1.payment_intent.succeeded", "payment_intent.succeeded", "v2.core.ping"])
+@pytest.mark.parametrize("more", [{}, {"data": {}}, {"data": None}])
+def test_a_thin_event_is_acknowledged(stripe, name, more):
+    related = {"id": "pi_1", "type": "payment_intent", "url": "/v1/payment_intents/pi_1"}
+    thin = {"object": "v2.core.event", "type": name, "created": "2027-01-02T14:02:31.000Z"}
+
+    assert stripe.hear(*signed(thin | {"related_object": related} | more)) == []
 
 
 def test_other_events_and_test_events_under_a_live_key_are_ignored(stripe):
