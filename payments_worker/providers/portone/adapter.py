@@ -11,12 +11,19 @@ from ...transport.messages import Operation, Reply, Request
 from ...transport.webhooks import is_signed
 from ..adapter import Adapter, BadSignature, Callback
 from ..cancels import CANCEL_KINDS, REVERSAL_REASON, marked, operation_answer
-from ..declines import declined
 from ..facts import TransactionFacts
 from ..movements import operation_refused
 from ..payloads import looked_up, post_json, read_as, read_callback_as, read_error, reversal_key
 from ..replies import Unanswered, http_error, segment
-from .errors import CHARGE_REFUSALS, OPERATION_REFUSALS, REVERSAL_REFUSALS, is_fault
+from .errors import (
+    ALREADY_SENT,
+    CHARGE_REFUSALS,
+    DECLINES,
+    KEY_IN_USE,
+    OPERATION_REFUSALS,
+    REVERSAL_REFUSALS,
+    is_fault,
+)
 from .objects import Cancelled, Closed, Error, Payment, Webhook
 from .settings import PortOneSettings
 
@@ -25,7 +32,7 @@ _REVERSAL_STATUSES = {Status.SUCCESS: Status.REVERSED, Status.FAILED: Status.NOT
 
 class PortOneAdapter(Adapter):
     settings_class = PortOneSettings
-    decline_table = CHARGE_REFUSALS
+    decline_table = DECLINES
     settings: PortOneSettings
 
     # Smartro, KCP, KPN and Payletter take only letters and digits, and Smartro cuts an id after 40.
@@ -80,7 +87,7 @@ class PortOneAdapter(Adapter):
 
     def _after_failed_send(self, transaction: TransactionFacts, reply: Reply) -> Operation[Answer]:
         code = read_error(reply, Error).type
-        if code == "IDEMPOTENCY_OUTSTANDING_REQUEST":
+        if code == KEY_IN_USE:
             return Answer(Status.PROCESSING, code=code)
         if is_fault(reply, code):
             return http_error(reply.status, code)
@@ -88,10 +95,10 @@ class PortOneAdapter(Adapter):
         if answer.status is not Status.NOT_FOUND and not answer.awaits_send:
             return answer
         if transaction.kind is Kind.CHARGE and code in CHARGE_REFUSALS:
-            return declined(code, self.settings.decline_codes, table=CHARGE_REFUSALS)
+            return self.read_decline(code, None)
         if transaction.kind is not Kind.CHARGE and code in OPERATION_REFUSALS:
             return operation_refused(code)
-        if code in ("ALREADY_PAID", "PAYMENT_SCHEDULE_ALREADY_EXISTS"):
+        if code in ALREADY_SENT:
             return Answer(Status.PROCESSING, code=code)
         return http_error(reply.status, code)
 

@@ -17,6 +17,10 @@ CHARGE_REFUSALS = decline_table(
     ],
     DeclineClass.SOFT,
 )
+ALREADY_SENT = ("ALREADY_PAID", "PAYMENT_SCHEDULE_ALREADY_EXISTS")
+KEY_IN_USE = "IDEMPOTENCY_OUTSTANDING_REQUEST"
+# For a decline that the gateway passes on. These others do not say whether money moved.
+DECLINES = CHARGE_REFUSALS | dict.fromkeys(["PG_PROVIDER", KEY_IN_USE, *ALREADY_SENT])
 OPERATION_REFUSALS = {
     "PAYMENT_NOT_PAID",
     "PAYMENT_ALREADY_CANCELLED",

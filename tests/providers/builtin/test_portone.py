@@ -36,6 +36,11 @@ def test_the_users_table_classes_a_gateways_codes():
     assert portone.inquire(CHARGE).decline_class is DeclineClass.HARD
 
 
+@pytest.mark.parametrize("code", ["PG_PROVIDER", "ALREADY_PAID", "IDEMPOTENCY_OUTSTANDING_REQUEST"])
+def test_an_error_that_the_gateway_passes_on_as_a_decline_may_hide_a_payment(portone, code):
+    assert portone.adapter.read_decline(code, None).status is Status.NO_ANSWER
+
+
 def test_already_paid_is_a_success(portone):
     portone.approve(CHARGE)
 

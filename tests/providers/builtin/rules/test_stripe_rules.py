@@ -141,7 +141,8 @@ def test_an_operation_that_never_arrived_is_resent_and_counts_for_its_charge(
     shop.report(CHARGE)
     shop.run(minutes=1)
     shop.report(stripe.operation(CHARGE, kind, "o_1", amount_minor), request={"expand": ["latest_charge"]})
-    shop.run(hours=1)
+    for _ in range(5):
+        pull(shop)
 
     assert (shop.state("o_1"), shop.books(CHARGE), shop.cases()) == ("SUCCESS", books, [])
 
