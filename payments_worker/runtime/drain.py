@@ -21,7 +21,7 @@ NAMED_MAX = 50
 _LINGER_SECONDS = 0.02
 # A longer wait is left to a countdown task, which holds no thread.
 WAIT_MAX_SECONDS = 2
-_WAKE_PEERS_EVERY_SECONDS = 1
+_WAKE_OTHERS_EVERY_SECONDS = 1
 _POLL_SECONDS = 0.1
 _RETRY_SECONDS = 1
 # An inquiry can simply be made again. A call that moves money gets most of a platform's usual 30 seconds.
@@ -38,7 +38,7 @@ class Claim:
     more_in_seconds: float | None = None
 
 
-class WorkSource(Protocol):
+class LaneWork(Protocol):
     """Where a lane's work comes from, and where its answers go."""
 
     def claim(self, most: int) -> Claim: ...
@@ -51,9 +51,9 @@ class WorkSource(Protocol):
     def abandon(self, jobs: list[Job]) -> None:
         """The process is stopping, and these calls will get no answer."""
 
-    def wake_peer(self) -> None: ...
+    def wake_another_worker(self) -> None: ...
 
-    def rearm(self) -> None:
+    def schedule_wakeup(self) -> None:
         """See that the next work to fall due has a wake-up."""
 
 
@@ -122,9 +122,9 @@ class _Mailbox:
 class Drain:
     """A lane has one thread, its owner, that does all its work. Tasks wake it, and collect what it did."""
 
-    def __init__(self, source: WorkSource, transport: Transport, slots: Slots) -> None:
+    def __init__(self, work: LaneWork, transport: Transport, slots: Slots) -> None:
         self._mailbox = _Mailbox()
-        self._owner = _Owner(source, transport, slots, self._mailbox)
+        self._owner = _Owner(work, transport, slots, self._mailbox)
         threading.Thread(target=self._owner.run, name="drain", daemon=True).start()
 
     def run(self) -> dict[str, object]:
@@ -144,13 +144,13 @@ class Drain:
 
 
 class _Owner:
-    def __init__(self, source: WorkSource, transport: Transport, slots: Slots, mailbox: _Mailbox) -> None:
-        self._source, self._transport, self._slots, self._mailbox = source, transport, slots, mailbox
+    def __init__(self, work: LaneWork, transport: Transport, slots: Slots, mailbox: _Mailbox) -> None:
+        self._work, self._transport, self._slots, self._mailbox = work, transport, slots, mailbox
         self._result = _Result()
         self._unrecorded: dict[int, Job] = {}
         # On time.monotonic(); None when nothing is known to be due.
         self._claim_at: float | None = None
-        self._wake_peer_at = 0.0
+        self._wake_others_at = 0.0
         self.is_idle = threading.Event()
 
     def run(self) -> None:
@@ -194,7 +194,7 @@ class _Owner:
         claim, slots = Claim(more_in_seconds=0), self._slots.take(BATCH_MAX)
         try:
             if slots:
-                claim = self._source.claim(slots)
+                claim = self._work.claim(slots)
         finally:
             self._slots.give(slots - len(claim.jobs))
         self._claim_at = None if claim.more_in_seconds is None else now + claim.more_in_seconds
@@ -202,9 +202,9 @@ class _Owner:
             self._unrecorded.update((id(job), job) for job in claim.jobs)
             self._transport.start(claim.jobs, self._done)
         # One message wakes one process, so a backlog must call the others in.
-        if claim.more_in_seconds == 0 and now >= self._wake_peer_at:
-            self._wake_peer_at = now + _WAKE_PEERS_EVERY_SECONDS
-            self._source.wake_peer()
+        if claim.more_in_seconds == 0 and now >= self._wake_others_at:
+            self._wake_others_at = now + _WAKE_OTHERS_EVERY_SECONDS
+            self._work.wake_another_worker()
 
     def _done(self, job: Job) -> None:
         """Runs on the transport's thread."""
@@ -216,7 +216,7 @@ class _Owner:
         jobs = [answers.popleft() for _ in range(min(len(answers), 2 * BATCH_MAX))]
         if jobs:
             try:
-                self._result.add(self._source.record(jobs))
+                self._result.add(self._work.record(jobs))
             except Exception:
                 answers.extendleft(reversed(jobs))
                 raise
@@ -227,20 +227,20 @@ class _Owner:
     def _is_finished(self) -> bool:
         if self._mailbox.stopped_at:
             if self._unrecorded and not self._mailbox.answers and self._grace_is_over():
-                self._source.abandon(list(self._unrecorded.values()))
+                self._work.abandon(list(self._unrecorded.values()))
                 self._unrecorded.clear()
             if not self._unrecorded and self._claim_at is not None:
-                self._source.wake_peer()
+                self._work.wake_another_worker()
             return not self._unrecorded
         if self._unrecorded or self._claim_at is not None:
             return False
-        self._source.rearm()
+        self._work.schedule_wakeup()
         return True
 
     def _grace_is_over(self) -> bool:
         if (stopped_at := self._mailbox.stopped_at) is None:
             return False
-        money = any(map(self._source.moves_money, self._unrecorded.values()))
+        money = any(map(self._work.moves_money, self._unrecorded.values()))
         return time.monotonic() - stopped_at >= (_MONEY_GRACE_SECONDS if money else _GRACE_SECONDS)
 
     def _next_wait(self, recorded: int) -> tuple[float, int]:

@@ -40,27 +40,27 @@ class Policies:
         return latest[1] if latest and abs(now - latest[0]) < FRESH_FOR else self.refresh(now)
 
     def refresh(self, now: datetime) -> Policy:
-        standings = health.read_all(self._database)
+        states = health.read_all(self._database)
         providers = {
-            name: self._as_it_stands(name, standings.get(name, health.Standing()), now)
+            name: self._current_policy(name, states.get(name, health.ProviderState()), now)
             for name in self.configured.providers
         }
         policy = replace(self.configured, providers=providers)
         self._latest = (now, policy)
         return policy
 
-    def _as_it_stands(self, name: str, standing: health.Standing, now: datetime) -> ProviderPolicy:
+    def _current_policy(self, name: str, state: health.ProviderState, now: datetime) -> ProviderPolicy:
         policy, adapter, breaker = self.configured.providers[name], self._adapters[name], None
-        if standing.opened_at and standing.closes_at and self._settings.breaker.enabled:
-            breaker = Breaker(standing.opened_at, standing.closes_at, self._settings.breaker.ramp)
+        if state.opened_at and state.closes_at and self._settings.breaker.enabled:
+            breaker = Breaker(state.opened_at, state.closes_at, self._settings.breaker.ramp)
         chain = chain_of(self._settings, adapter.settings)
-        read_timeout = _read_timeout(adapter.settings, chain, standing.answer_p99_seconds, now)
+        read_timeout = _read_timeout(adapter.settings, chain, state.answer_p99_seconds, now)
         growth = _growth(adapter.settings, chain.read_max(policy.connect_timeout) - read_timeout)
         longest = policy.connect_timeout + read_timeout + (growth.most if growth else timedelta())
         return replace(
             policy,
-            mode=standing.mode or policy.mode,
-            health=standing.health,
+            mode=state.mode or policy.mode,
+            health=state.health,
             breaker=breaker,
             read_timeout=read_timeout,
             growth=growth,

@@ -9,7 +9,7 @@ from .database import BY_INDEX, Database
 _NEWEST_LOOKED_AT = 200
 
 
-class Standing(NamedTuple):
+class ProviderState(NamedTuple):
     """What has changed about a provider since start-up."""
 
     mode: Mode | None = None
@@ -21,13 +21,13 @@ class Standing(NamedTuple):
     closes_at: datetime | None = None
 
 
-def read_all(database: Database) -> dict[str, Standing]:
+def read_all(database: Database) -> dict[str, ProviderState]:
     rows = database.run(
         """SELECT provider, mode, assessed_at, coalesce(health, 1), finding, answer_p99_seconds, opened_at,
             closes_at
         FROM payments_worker.provider_health FULL JOIN payments_worker.provider_modes USING (provider)"""
     )
-    return {provider: Standing(mode and Mode(mode), *rest) for provider, mode, *rest in rows}
+    return {provider: ProviderState(mode and Mode(mode), *rest) for provider, mode, *rest in rows}
 
 
 def record(

@@ -7,18 +7,18 @@ from unittest.mock import Mock
 import pytest
 
 from payments_worker.runtime import drain
-from payments_worker.runtime.drain import Claim, Drain, Slots, WorkSource
+from payments_worker.runtime.drain import Claim, Drain, LaneWork, Slots
 
 
 class Lane:
     """Each claim finds one job, and the test says when it is answered."""
 
     def __init__(self):
-        self.source, self.started, self.recorded = Mock(WorkSource), SimpleQueue(), SimpleQueue()
-        self.source.claim.side_effect = [Claim([name]) for name in ("a", "b")]
-        self.source.record.side_effect = self.record
+        self.work, self.started, self.recorded = Mock(LaneWork), SimpleQueue(), SimpleQueue()
+        self.work.claim.side_effect = [Claim([name]) for name in ("a", "b")]
+        self.work.record.side_effect = self.record
         self.failures = []
-        self.drain = Drain(self.source, self, Slots(10))
+        self.drain = Drain(self.work, self, Slots(10))
 
     def start(self, jobs, done):
         self.started.put(lambda: done(*jobs))
@@ -42,7 +42,7 @@ def test_each_task_collects_what_was_handled_until_the_next_came():
         answer_a()
 
         assert second.result(10) == {"handled": 2, "transactions": {"a": "learned", "b": "learned"}}
-    lane.source.rearm.assert_called_once()
+    lane.work.schedule_wakeup.assert_called_once()
 
 
 def test_answers_outlive_a_failed_write_and_need_no_further_task(monkeypatch):

@@ -21,7 +21,7 @@ from ...domain.monitoring.health import (
 )
 from ...domain.monitoring.measures import ANSWERED, FAILED, Measure, Readings
 from ...store import health, measures
-from ...store.health import Standing
+from ...store.health import ProviderState
 from ...store.measures import Span
 from ..core import Core
 
@@ -34,31 +34,29 @@ log = structlog.get_logger()
 
 
 def assess(core: Core, now: datetime) -> None:
-    settings, standings = core.settings.health, health.read_all(core.database)
+    settings, states = core.settings.health, health.read_all(core.database)
     since = Span.MINUTE.floor(now - WINDOW)
     windows = measures.sums(core.database, Span.MINUTE, (*_RATES, Measure.ANSWER_TIME), since)
     for name in core.adapters:
-        standing, window = standings.get(name, Standing()), windows[name]
-        is_open = _keep_breaker(core, name, standing, now)
-        finding = _BREAKER_OPEN if is_open else _degradation(core, name, standing, window, now)
-        target, text = finding or _still_down(core, name, standing, now) or judge_silence(window) or (1, None)
-        value = next_health(
-            standing.health, target, now - (standing.assessed_at or now), settings.recover_over
-        )
+        state, window = states.get(name, ProviderState()), windows[name]
+        is_open = _keep_breaker(core, name, state, now)
+        finding = _BREAKER_OPEN if is_open else _degradation(core, name, state, window, now)
+        target, text = finding or _still_down(core, name, state, now) or judge_silence(window) or (1, None)
+        value = next_health(state.health, target, now - (state.assessed_at or now), settings.recover_over)
         answers = window.spread(Measure.ANSWER_TIME)
         p99_seconds = answers.p99_seconds if answers.count >= _P99_SAMPLES_MIN else None
-        if min(value, standing.health) < 1 or p99_seconds != standing.answer_p99_seconds:
+        if min(value, state.health) < 1 or p99_seconds != state.answer_p99_seconds:
             health.record(core.database, name, value, text, p99_seconds, now)
 
 
-def _keep_breaker(core: Core, name: str, standing: Standing, now: datetime) -> bool:
+def _keep_breaker(core: Core, name: str, state: ProviderState, now: datetime) -> bool:
     """Open it if need be. Gives whether it is open."""
     settings = core.settings.breaker
     if not settings.enabled:
         return False
-    if standing.closes_at and now < standing.closes_at:
+    if state.closes_at and now < state.closes_at:
         return True
-    inquiries = _lately(core, name, standing, breaker.WINDOW, now)[Measure.INQUIRIES]
+    inquiries = _lately(core, name, state, breaker.WINDOW, now)[Measure.INQUIRIES]
     if not breaker.should_open(inquiries[FAILED], inquiries[ANSWERED], settings.transactions_min):
         return False
     health.open_breaker(core.database, name, now, now + breaker.OPEN_AT_MOST)
@@ -67,13 +65,13 @@ def _keep_breaker(core: Core, name: str, standing: Standing, now: datetime) -> b
 
 
 def _degradation(
-    core: Core, name: str, standing: Standing, window: Readings, now: datetime
+    core: Core, name: str, state: ProviderState, window: Readings, now: datetime
 ) -> Trouble | None:
     settings = core.settings.health
     gateway, own = gateway_rate(window), own_rate(window)
     if max(gateway.failed if gateway.calls else 0, own.failed) < settings.failures_min:
         return None
-    recent = _lately(core, name, standing, RECENT, now)
+    recent = _lately(core, name, state, RECENT, now)
     # A gateway that posts its counts seldom may have none in the last moments.
     recent_calls = gateway_rate(recent).calls or gateway.calls * (RECENT / WINDOW)
     recent_gateway = Rate(gateway_rate(recent).failed, recent_calls)
@@ -86,20 +84,20 @@ def _degradation(
     return min(filter(None, findings), default=None)
 
 
-def _still_down(core: Core, name: str, standing: Standing, now: datetime) -> Trouble | None:
+def _still_down(core: Core, name: str, state: ProviderState, now: datetime) -> Trouble | None:
     """A breaker that closed only because its time ran out is no recovery, while calls go on failing."""
-    if standing.opened_at is None or standing.health == 1:
+    if state.opened_at is None or state.health == 1:
         return None
     answered_at = measures.changed_at(core.database, name, Measure.INQUIRIES, ANSWERED)
-    if answered_at and answered_at >= Span.SECOND.floor(standing.closes_at or now):
+    if answered_at and answered_at >= Span.SECOND.floor(state.closes_at or now):
         return None
     recent = measures.sums_after(core.database, [Measure.CALL_FAILURES], now - RECENT)
     return _STILL_DOWN if recent[name].total(Measure.CALL_FAILURES) else None
 
 
-def _lately(core: Core, name: str, standing: Standing, period: timedelta, now: datetime) -> Readings:
+def _lately(core: Core, name: str, state: ProviderState, period: timedelta, now: datetime) -> Readings:
     """What came before the breaker last closed has been acted on already."""
-    after = max(now - period, standing.closes_at or now - period)
+    after = max(now - period, state.closes_at or now - period)
     return measures.sums_after(core.database, _RATES, after)[name]
 
 

@@ -148,10 +148,10 @@ def _held(core: Core) -> _Found:
 
 
 def _degraded(core: Core) -> _Found:
-    for provider, standing in health.read_all(core.database).items():
-        if standing.health < 1 and provider in core.adapters:
-            summary = f"Health is {standing.health:.0%}: {standing.finding or 'traffic is coming back'}."
-            yield Rule.PROVIDER_DEGRADED, provider, math.ceil(100 * (1 - standing.health)), summary
+    for provider, state in health.read_all(core.database).items():
+        if state.health < 1 and provider in core.adapters:
+            summary = f"Health is {state.health:.0%}: {state.finding or 'traffic is coming back'}."
+            yield Rule.PROVIDER_DEGRADED, provider, math.ceil(100 * (1 - state.health)), summary
 
 
 def _silent(core: Core, firing: set[tuple[Rule, str | None]], now: datetime) -> _Found:

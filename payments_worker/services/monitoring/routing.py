@@ -49,14 +49,14 @@ class Route(Struct, kw_only=True):
 def routes(core: Core) -> dict[str, Route]:
     now = core.clock.now()
     policies = dict(core.policies.refresh(now).providers)
-    shares, standings = traffic_shares(policies), health.read_all(core.database)
+    shares, states = traffic_shares(policies), health.read_all(core.database)
     turn_ups = measures.sums(core.database, Span.HOUR, [Measure.TURN_UP], now - BASELINE)
     hours = measures.periods(core.database, Span.HOUR, _BY_HOUR, now - BASELINE)
     found = {}
     for name, policy in policies.items():
         zone = core.adapters[name].settings.timezone
         hourly: dict[datetime, int] = {at: each[name].total(Measure.TIMEOUTS) for at, each in hours.items()}
-        finding = standings.get(name, health.Standing()).finding
+        finding = states.get(name, health.ProviderState()).finding
         found[name] = Route(
             mode=policy.mode,
             verdict=verdict(policy.health, finding, [hours[at][name] for at in sorted(hours)]),

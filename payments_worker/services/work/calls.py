@@ -140,11 +140,11 @@ class ProviderCalls:
         calls = (job.subject for job in jobs)
         self._put_back({each.transaction_id: each.lease for each in calls if isinstance(each, Inquiry)})
 
-    def wake_peer(self) -> None:
+    def wake_another_worker(self) -> None:
         now = self._core.clock.now()
         self._wake(now, now)
 
-    def rearm(self) -> None:
+    def schedule_wakeup(self) -> None:
         now = self._core.clock.now()
         # From the last claim, as more may have fallen due since.
         if due_at := work.next_due_at(self._core.database, self._lane, self._claimed_at or now):

@@ -82,13 +82,13 @@ class Deliveries:
     def abandon(self, jobs: list[Job]) -> None:
         rows = [job.subject.delivery for job in jobs]
         deliveries.record(self._core.database, rows, [], [], self._core.clock.now())
-        self.wake_peer()
+        self.wake_another_worker()
 
-    def wake_peer(self) -> None:
+    def wake_another_worker(self) -> None:
         now = self._core.clock.now()
         self._wake(now, now)
 
-    def rearm(self) -> None:
+    def schedule_wakeup(self) -> None:
         now = self._core.clock.now()
         if self._settings.url and (due_at := deliveries.first_due(self._core.database, now)):
             self._wake(due_at, now)
