@@ -1,12 +1,14 @@
 """Rule 12: what operators do goes through the same rules, with their name and reason."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import timedelta
 
 from ...domain.commands import Redrive, Resolve
 from ...domain.model import State
 from ...domain.policy import POLL, Mode
 from ...store import modes
+from ...store.database import DatabaseUnavailable
 from ..core import Core
 from ..forms import Form, Reason, Text, read_form
 from ..policies import FRESH_FOR
@@ -66,7 +68,9 @@ def switch_mode(core: Core, provider: str, mode: Mode | None, actor: str, reason
     check_signature(actor, reason or None)
     now = core.clock.now()
     modes.switch(core.database, provider, mode, actor, reason or "", now)
-    modes.hurry_reviews(core.database, provider, now + POLL, now + FRESH_FOR)
-    policy = core.policies.refresh(now)
-    wake_due(core, now, now + timedelta(seconds=1))
-    return policy.providers[provider].mode
+    # The switch is committed, and the sweep would find the work anyway.
+    with suppress(DatabaseUnavailable):
+        modes.hurry_reviews(core.database, provider, now + POLL, now + FRESH_FOR)
+        core.policies.refresh(now)
+        wake_due(core, now, now + timedelta(seconds=1))
+    return mode or core.policies.configured.providers[provider].mode

@@ -21,6 +21,7 @@ from ...runtime.locks import Acquisition
 from ...runtime.redis_link import RedisUnavailable
 from ...runtime.wakeups import Wakeup
 from ...store import inbox, work
+from ...store.database import DatabaseUnavailable
 from ...store.work import Lane
 from ...transport.messages import Job, Operation
 from ..core import Core
@@ -169,7 +170,7 @@ class ProviderCalls:
             # A mode switch must stop the very next payment.
             core.policies.refresh(core.clock.now())
             free = [change for change in moves if change.transaction_id not in locks.refused]
-            for result in list(write(core, free)):
+            for result in write(core, free):
                 decision, transaction, source = result.decision, result.transaction, result.reply.call
                 if decision and source and transaction:
                     call = MoneyCall(source, transaction.id, decision.now, locks)
@@ -179,6 +180,10 @@ class ProviderCalls:
                     jobs.append(
                         Job(guarded(self._move(source, decision.payment, transaction)), *timing, call)
                     )
+        except DatabaseUnavailable:
+            # A batch may be written in parts, and the calls of those that were committed must leave.
+            if not jobs:
+                raise
         finally:
             core.locks.release(ids - {job.subject.transaction_id for job in jobs}, locks)
         return jobs

@@ -134,7 +134,11 @@ def _commit(core: Core, groups: list[Group], dry_run: bool) -> list[Decision]:
         raise writes.Stale([])
     if not dry_run:
         writes.write(core.database, batch, now)
-        _after_commit(core, batch, now)
+        try:
+            _after_commit(core, batch, now)
+        except Exception as error:
+            # Taken for a failed write, it would be decided again, and a committed call would never leave.
+            log.error("after_commit.failed", exc_info=error)
     return decisions
 
 
