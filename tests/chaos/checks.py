@@ -15,18 +15,21 @@ CALL_DEADLINE_SECONDS = CONNECT_SECONDS + READ_SECONDS
 PATIENCE_SECONDS = 90
 
 # A call that moves money is under way, or its worker has died and its deadline is still to come.
-_BUSY = "CAST(progress->>'busy_until' AS timestamptz) > now()"
+_BUSY = "CAST(intent->>'until' AS timestamptz) > now()"
 _OWED = f"""payments_worker.work JOIN payments_worker.transactions ON id = transaction_id
-    WHERE (due_at <= now() OR review_at <= now() OR {_BUSY})"""
+    WHERE (due_at <= now() OR work.review_at <= now() OR {_BUSY})"""
 _OWED_CALLS = f"SELECT id, focused OR origin = 'compensation' FROM {_OWED}"
 _IDLE_SINCE = f"""SELECT id FROM {_OWED} AND NOT EXISTS (SELECT FROM payments_worker.history
     WHERE (payment_id, transaction_id) = (work.payment_id, work.transaction_id) AND at > '{{}}')"""
 # An inquiry enters the history when it ends, but the work had resumed when it began.
 _FIRST_MOVES = """SELECT transaction_id, min(at - coalesce(duration_ms, 0) * interval '1 millisecond')
     FROM payments_worker.history WHERE at > '{}' GROUP BY 1"""
-_OLDEST_OWED = f"SELECT work::text, progress FROM {_OWED} ORDER BY work.reported_at LIMIT 3"
+_OLDEST_OWED = (
+    f"SELECT work::text, inquiring, sending, reversing, intent FROM {_OWED} ORDER BY work.reported_at LIMIT 3"
+)
 _OWED_EVENTS = "SELECT payment_id, next_sequence FROM payments_worker.deliveries"
-_UNFINISHED = """SELECT (SELECT count(*) FROM payments_worker.work WHERE due_at IS NOT NULL)
+_UNFINISHED = """SELECT
+    (SELECT count(*) FROM payments_worker.work WHERE coalesce(due_at, held_since) IS NOT NULL)
     + (SELECT count(*) FROM payments_worker.deliveries)"""
 
 

@@ -37,6 +37,8 @@ _SCHEDULE = {
     "recheck_delays": ["5s", "5s"],
     "sweep_every": f"{SWEEP_SECONDS}s",
 }
+# An earlier release may not know these. The load reverses more duplicates than the brake allows.
+_CHECKOUT_ONLY = {"alerts": {"events_stalled": {"after": "10s"}}, "brake": {"reversals": 100_000}}
 
 
 class Endpoint(EventEndpoint):
@@ -69,9 +71,8 @@ class Cluster(System):
     def new_directory(self):
         return self.stack.enter_context(scratch_directory())
 
-    def restart_with(self, **variables):
-        self.environment |= variables
-        for name in PARTS:
+    def restart(self, *names):
+        for name in names:
             self.stop(name)
             self.start(name)
 
@@ -105,6 +106,21 @@ class Cluster(System):
     def use_release(self, revision):
         """Processes that start from now on run that commit's code; with None, the checkout's."""
         self.environment.pop("PYTHONPATH", None)
+        urls = {name: provider.url for name, provider in self.providers.items()}
+        self.write_configuration(
+            schedule=_SCHEDULE,
+            events={
+                "url": self.endpoint.url,
+                "secret": config.EVENTS_SECRET,
+                "retry_delays": ["1s"],
+                **_TIMEOUTS,
+            },
+            providers={
+                "van_a": config.provider(urls["van_a"], compensate_with=["van_b"], **_PROVIDER),
+                "van_b": config.provider(urls["van_b"], **_PROVIDER),
+            },
+            **({} if revision else _CHECKOUT_ONLY),
+        )
         if revision:
             tree = self.directory / "release"
             tree.mkdir()
@@ -134,15 +150,6 @@ def running_cluster(logs, revision=None):
         }
         endpoint = stack.enter_context(Endpoint(config.EVENTS_SECRET))
         cluster = Cluster(logs, stack, providers, endpoint)
-        cluster.write_configuration(
-            schedule=_SCHEDULE,
-            alerts={"events_stalled": {"after": "10s"}},
-            events={"url": endpoint.url, "secret": config.EVENTS_SECRET, "retry_delays": ["1s"], **_TIMEOUTS},
-            providers={
-                "van_a": config.provider(providers["van_a"].url, compensate_with=["van_b"], **_PROVIDER),
-                "van_b": config.provider(providers["van_b"].url, **_PROVIDER),
-            },
-        )
         for name, provider in providers.items():
             url = f"{cluster.url}/v1/callbacks/{name}"
             provider.configure(callback_url=url, callback_secret=config.CALLBACK_SECRET)

@@ -66,8 +66,17 @@ def _acceptances(cluster, seconds):
 @fault
 def upgrade(cluster):
     """First, so that the other faults meet the checkout's code."""
+    knows_formats = cluster.sql("SELECT version_num >= '0006' FROM payments_worker.alembic_version")[0][0]
     cluster.use_release(None)
-    cluster.restart_with()
+    cluster.restart(*(name for name in PARTS if name != "api"))
+    if not knows_formats:
+        cluster.report("upgraded", provider="van_b")
+        wait_for(
+            lambda: cluster.sql("SELECT format FROM payments_worker.payments WHERE id = 'upgraded'")[0][0]
+        )
+        status = cluster.request("POST", "/v1/payments/upgraded/cancel").status_code
+        assert status == 503, f"the old API answered {status} about a payment that a new worker had written"
+    cluster.restart("api")
     yield "`migrate`, then one process at a time"
 
 
