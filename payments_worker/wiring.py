@@ -8,6 +8,7 @@ from .runtime.locks import Locks
 from .runtime.redis_link import RedisLink
 from .runtime.throttle import Throttle
 from .runtime.wakeups import CeleryWaker, Waker
+from .services.accounts import Accounts
 from .services.core import Core
 from .services.policies import Policies
 from .services.tokens import SharedTokens
@@ -30,13 +31,15 @@ def build_core(settings: Settings, *, clock: Clock | None = None, waker: Waker |
     redis = RedisLink(settings.url("redis_url"))
     vault = Vault(reveal(settings.secret_key))
     adapters = load_providers(settings, SharedTokens(redis, vault))
+    accounts = Accounts(settings, adapters, database, vault)
     return Core(
         settings=settings,
         adapters=adapters,
         database=database,
         clock=clock or DatabaseClock(database),
-        policies=Policies(settings, adapters, database),
+        policies=Policies(settings, adapters, database, accounts),
         vault=vault,
+        accounts=accounts,
         redis=redis,
         locks=Locks(redis),
         throttle=Throttle(redis),

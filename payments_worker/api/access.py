@@ -44,6 +44,7 @@ class _Roles(HTTPBearer):
 
 
 Gateway = Annotated[Caller, Depends(_Roles("gateway"))]
+Operator = Annotated[Caller, Depends(_Roles("operator"))]
 GatewayOrOperator = Annotated[Caller, Depends(_Roles("gateway", "operator"))]
 AnyRole = Annotated[Caller, Depends(_Roles("gateway", "operator", "viewer"))]
 

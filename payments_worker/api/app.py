@@ -14,7 +14,7 @@ from ..services.core import Core
 from ..services.inbound.checkout import ask
 from ..services.inbound.evidence import receive
 from ..services.inbound.intake import report_timeouts
-from . import evidence, feeds, monitoring, payments, probes, timeouts
+from . import accounts, evidence, feeds, monitoring, payments, probes, timeouts
 from .access import TokenBook
 from .connection import LimitedConnection
 from .openapi import add_schemas
@@ -26,6 +26,7 @@ ROUTERS = [
     payments.router,
     feeds.router,
     monitoring.router,
+    accounts.router,
     probes.router,
 ]
 

@@ -1,6 +1,7 @@
 """Evidence that is brought to us: providers' callbacks, and what the gateway learned itself."""
 
 import asyncio
+from typing import Any
 
 import structlog
 from fastapi import APIRouter, Request, Response
@@ -17,11 +18,11 @@ from ..services.inbound.callbacks import read_callback
 from ..services.inbound.checkout import gateway_evidence
 from ..services.writing.changes import Result
 from .access import Gateway
-from .exchange import core_of, in_time, read_body, read_form, reply
+from .exchange import call, core_of, in_time, read_body, read_form, reply
 from .openapi import described, raw_content
 from .problems import Problem
 
-# For each provider and API process. A callback counts once for each answer in it.
+# For each provider or account, and API process. A callback counts once for each answer in it.
 CALLBACK_RATE_MAX = RateLimitItemPerSecond(2000)
 
 router = APIRouter(prefix="/v1", tags=["evidence"])
@@ -36,21 +37,40 @@ class EvidenceResult(Struct):
     payment_state: PaymentState | None = None
 
 
-@router.post(
-    "/callbacks/{provider}",
-    response_class=Response,
-    openapi_extra={
+_CALLBACK: dict[str, Any] = {
+    "response_class": Response,
+    "openapi_extra": {
         "requestBody": {"description": "In the provider's format.", "content": raw_content("*/*")}
     },
     **described({200: "*/*"}, 400, 401, 404, 408, 413, 429, 503, token=False),
-)
+}
+
+
+@router.post("/callbacks/{provider}", **_CALLBACK)
 async def callback(request: Request, provider: str) -> Response:
     """A provider's callback. It is acknowledged only once it is stored."""
+    return await _take_callback(request, provider, None)
+
+
+@router.post("/callbacks/{provider}/{merchant_id:path}", **_CALLBACK)
+async def account_callback(request: Request, provider: str, merchant_id: str) -> Response:
+    """A callback for one merchant's own account. It counts only for that merchant's transactions."""
+    return await _take_callback(request, provider, merchant_id)
+
+
+async def _take_callback(request: Request, provider: str, merchant_id: str | None) -> Response:
     core = core_of(request)
     if provider not in core.adapters:
         raise Problem(404, "No provider has that name.")
+    if core.adapters[provider].settings.per_merchant == (merchant_id is None):
+        ending = "/MERCHANT_ID" if merchant_id is None else ""
+        raise Problem(404, f"This provider's callbacks go to /v1/callbacks/{provider}{ending}.")
+    body = await read_body(request)
+    if merchant_id is not None:
+        # Brings the accounts up to date.
+        await call(lambda: core.policies.current(core.clock.now()))
     try:
-        evidence, read = read_callback(core, provider, request.headers, await read_body(request))
+        evidence, read = read_callback(core, provider, request.headers, body, merchant_id)
     except BadSignature:
         log.warning("callback.bad_signature", provider=provider)
         raise Problem(401, "The signature is missing or wrong.") from None
@@ -61,7 +81,9 @@ async def callback(request: Request, provider: str) -> Response:
     if len(evidence) > BATCH_MAX:
         raise Problem(413, f"A callback holds at most {BATCH_MAX} items; this one has {len(evidence)}.")
     # After the signature, so that strangers cannot use up a signing provider's rate.
-    if not request.app.state.limiter.hit(CALLBACK_RATE_MAX, "callback", provider, cost=len(evidence) or 1):
+    if not request.app.state.limiter.hit(
+        CALLBACK_RATE_MAX, "callback", provider, merchant_id or "", cost=len(evidence) or 1
+    ):
         raise Problem(429, f"More than {CALLBACK_RATE_MAX.amount} callbacks a second.", {"Retry-After": "1"})
     await _store(request, evidence)
     return Response(read.acknowledgement, media_type=read.acknowledgement_type)

@@ -18,6 +18,7 @@ COMMANDS = {
     "import": "imports:import_",
     "sandbox": "sandbox:sandbox",
     "providers": "providers:providers",
+    "accounts": "accounts:accounts",
     "check": "check:check",
     "status": "status:status",
     "list": "listing:list_transactions",

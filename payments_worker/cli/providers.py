@@ -72,7 +72,7 @@ def try_provider(name: str, reference: str, kind: str, as_json: bool, **fields: 
     The options stand for the report's fields. Nothing is recorded, and no money moves.
     Exits with 1 if the reply was no answer.
     """
-    adapter = _inquirer(name)
+    adapter = _inquirer(name, fields["merchant_id"])
     given = {field: value for field, value in fields.items() if value is not None}
     transaction = example_transaction(reference, provider=name, kind=Kind(kind), **given)
     exchanges, answer = try_inquiry(adapter, transaction)
@@ -84,7 +84,7 @@ def try_provider(name: str, reference: str, kind: str, as_json: bool, **fields: 
         raise SystemExit(1)
 
 
-def _inquirer(name: str) -> Adapter:
+def _inquirer(name: str, merchant_id: str | None) -> Adapter:
     try:
         settings = load_settings()
         adapters = load_providers(settings, _token_store(settings))
@@ -96,7 +96,21 @@ def _inquirer(name: str) -> Adapter:
         )
     if not adapters[name].has_inquiry:
         raise click.ClickException(f"{name} has no inquiry, and its other calls move money: nothing to try.")
-    return adapters[name]
+    return _account(name, merchant_id) if adapters[name].settings.per_merchant else adapters[name]
+
+
+def _account(name: str, merchant_id: str | None) -> Adapter:
+    from ..services.accounts import NoAccount
+    from .context import open_core
+
+    if merchant_id is None:
+        raise click.UsageError(f"{name} has only merchants' own accounts; say whose, with --merchant-id.")
+    accounts = open_core().accounts
+    accounts.refresh()
+    try:
+        return accounts.adapter(name, merchant_id)
+    except NoAccount as error:
+        raise click.ClickException(f"Nothing to try: {error}.") from None
 
 
 def _token_store(settings: Settings) -> TokenStore | None:

@@ -27,6 +27,7 @@ _REPORT_COLUMNS = ("kind", "transaction_id", "payment_id", "line", "amount", "cu
 @click.command()
 @click.argument("file", type=_FILE, required=False)
 @click.option("--provider", metavar="NAME", help="The provider whose report this is.")
+@click.option("--merchant", metavar="ID", help="The merchant, if the file lists only its transactions.")
 @click.option("--ledger", type=_FILE, help="The gateway's own export, to match both sides in full.")
 @click.option("--period", type=(_DAY, _DAY), metavar="FIRST LAST", help="The days that the file covers.")
 @click.option("--report", type=_FILE, help="Write the exceptions to this .xlsx or .csv file.")
@@ -41,6 +42,7 @@ _REPORT_COLUMNS = ("kind", "transaction_id", "payment_id", "line", "amount", "cu
 def reconcile(
     file: Path | None,
     provider: str | None,
+    merchant: str | None,
     ledger: Path | None,
     period: tuple[datetime, datetime] | None,
     report: Path | None,
@@ -63,7 +65,7 @@ def reconcile(
     from .context import open_core
 
     if undo is not None:
-        if any((file, provider, ledger, period, report, *reading.values())):
+        if any((file, provider, merchant, ledger, period, report, *reading.values())):
             raise click.UsageError("--undo takes no file, and only --dry-run, --json, --actor and --reason")
         _undo(undo, actor or "", reason or "the report was imported in error", dry_run, as_json)
         return
@@ -83,6 +85,7 @@ def reconcile(
         with _progress_bar(hidden=as_json) as progress:
             options = service.Options(
                 dry_run=dry_run,
+                merchant_id=merchant or None,
                 ledger=ledger_rows,
                 days=days_between(period[0].date(), period[1].date()) if period else None,
                 progress=progress,

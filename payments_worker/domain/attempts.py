@@ -28,7 +28,7 @@ def open_for_checkout(decision: Decision, request: OpenAttempt) -> None:
             return
     if reason := refusal(decision, request):
         decision.answer(Outcome.REFUSED, reason)
-    elif provider := request.provider or _choose_provider(decision):
+    elif provider := request.provider or _choose_provider(decision, request.merchant_id):
         decision.reply.transaction = open_attempt(decision, request, provider)
     else:
         decision.answer(Outcome.REFUSED, "no provider is taking new attempts; name one")
@@ -177,12 +177,12 @@ def _derive_names(payment: Payment, policy: ProviderPolicy) -> tuple[str, str]:
     )
 
 
-def _choose_provider(decision: Decision) -> str | None:
+def _choose_provider(decision: Decision, merchant_id: str | None) -> str | None:
     """By traffic share, among the untried if there are any. The payment id stands in for a random number."""
     usable = {
         name: policy
         for name, policy in decision.policy.providers.items()
-        if policy.mode is not Mode.PAUSED and policy.weight
+        if policy.mode is not Mode.PAUSED and policy.weight and policy.serves(merchant_id)
     }
     tried = {each.provider for each in decision.payment.transactions}
     candidates = {name: policy for name, policy in usable.items() if name not in tried} or usable

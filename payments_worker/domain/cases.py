@@ -24,6 +24,7 @@ class CaseReason(StrEnum):
     SOURCE_UNREADABLE = "source_unreadable"
 
     SECRET_KEY_MISSING = "secret_key_missing"
+    NO_ACCOUNT = "no_account"
     UNREADABLE = "unreadable"
     DUPLICATE = "duplicate"
     PAID_TWICE = "paid_twice"

@@ -59,6 +59,7 @@ def _choose_provider(decision: Decision, failed: Transaction) -> str | None:
         if name in (failed.sealed_alternates or ())
         and name not in tried
         and providers[name].mode is not Mode.PAUSED
+        and providers[name].serves(failed.merchant_id)
     ]
     return max(candidates, key=lambda name: providers[name].health, default=None)
 

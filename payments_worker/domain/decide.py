@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from . import (
+    accounts,
     attempts,
     inquiries,
     lookups,
@@ -51,6 +52,7 @@ _STANDING_RULES = (
     inquiries.watch,
     sends.watch_unrecorded,
     renewals.renew,
+    accounts.await_account,
     requests.erase,
 )
 
@@ -128,6 +130,8 @@ def _learn(decision: Decision, evidence: Evidence) -> None:
     kind = evidence.kind or (None if evidence.began_at else evidence.answer.kind)
     if evidence.provider not in (None, transaction.provider):
         decision.answer(Outcome.CONFLICT, f"{transaction.id} is a transaction of another provider")
+    elif evidence.merchant_id not in (None, transaction.merchant_id):
+        decision.answer(Outcome.CONFLICT, f"{transaction.id} is not a transaction of that merchant")
     elif kind not in (None, transaction.kind):
         decision.answer(Outcome.CONFLICT, f"{transaction.id} is a {transaction.kind}, not a {kind}")
     else:
@@ -177,6 +181,8 @@ def _begin(decision: Decision, transaction: Transaction) -> None:
     _uphold_rules(decision)
     intent, reversing, now = transaction.intent, transaction.reversing, decision.now
     if decision.policy.of(transaction).mode is not Mode.ACTIVE or (intent and now < intent.until):
+        return
+    if work.awaits_account(transaction):
         return
     if work.is_due(transaction.sending.due_at, now):
         sends.begin(decision, transaction)

@@ -31,6 +31,8 @@ class NoAnswerCause(StrEnum):
     # We could not build the request, so the provider was never asked.
     OUR_REQUEST = "our_request"
     UNUSABLE_REPLY = "unusable_reply"
+    # One merchant's credentials were refused, which says nothing of the provider's health.
+    ACCOUNT_REFUSED = "account_refused"
 
 
 class Answer(Struct, omit_defaults=True, gc=False):
@@ -117,6 +119,8 @@ class Evidence(Struct, omit_defaults=True, gc=False):
     # As for `provider`.
     kind: Kind | None = None
     attempt: Attempt | None = None
+    # The merchant whose account it came from. It is refused for any other's transaction.
+    merchant_id: str | None = None
 
 
 def no_answer(reason: str) -> Answer:

@@ -60,15 +60,20 @@ class ProviderPolicy:
     breaker: Breaker | None = None
     # `call_deadline` allows for the most that this can add.
     growth: Growth | None = None
+    # Where each merchant has its own account: why this one has none that can be used, if it has not.
+    why_no_account: Callable[[str | None], str | None] | None = None
+
+    def serves(self, merchant_id: str | None) -> bool:
+        return not (self.why_no_account and self.why_no_account(merchant_id))
 
     def read_timeout_of(self, transaction: Transaction) -> timedelta:
         return self.read_timeout + self.growth.of(transaction) if self.growth else self.read_timeout
 
     def account_of(self, transaction: Transaction) -> str:
         """Tells apart the provider's accounts, each of which has its own look-up."""
-        if not self.account_lookup_keys or not transaction.lookup:
-            return ""
-        return "/".join(transaction.lookup.get(key, "") for key in self.account_lookup_keys).strip("/")
+        merchant = [transaction.merchant_id or ""] if self.why_no_account else []
+        lookup = transaction.lookup or {}
+        return "/".join([*merchant, *(lookup.get(key, "") for key in self.account_lookup_keys)]).strip("/")
 
     def is_forgotten(self, transaction: Transaction, at: datetime) -> bool:
         """By then, the provider's "not found" says nothing about it."""

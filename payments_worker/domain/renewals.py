@@ -35,7 +35,9 @@ def renew(decision: Decision, failed: Transaction) -> datetime | None:
         failed.renew_at = wait_until
         return wait_until
 
-    if not sends.can_read_request(decision, failed):
+    if not (
+        decision.policy.of(failed).serves(failed.merchant_id) and sends.can_read_request(decision, failed)
+    ):
         return decision.now + POLL
     failed.renew_at = None
     policy = decision.policy.of(failed)

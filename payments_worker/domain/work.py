@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from .cases import CaseReason
 from .machines import Hold, ReversalPhase
 from .model import Kind, Queue, State, Transaction
 
@@ -52,7 +53,15 @@ def held_by(transaction: Transaction) -> Held | None:
     return None
 
 
+def awaits_account(transaction: Transaction) -> bool:
+    return CaseReason.NO_ACCOUNT in transaction.told.cases
+
+
 def next_call_at(transaction: Transaction) -> datetime | None:
+    return None if awaits_account(transaction) else planned_call_at(transaction)
+
+
+def planned_call_at(transaction: Transaction) -> datetime | None:
     due_at, inquiring, intent = None, transaction.inquiring, transaction.intent
     for at in (
         inquiring.due_at,

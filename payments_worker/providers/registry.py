@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from pkgutil import resolve_name
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from ..domain.model import Kind
 from ..settings import ConfigurationError, Settings
 from .adapter import Adapter
+from .credentials import with_account, with_stand_ins
 from .tokens import TokenStore
 
 _ATTEMPTS = (Kind.CHARGE, Kind.TRANSFER)
@@ -31,8 +32,32 @@ def load_providers(settings: Settings, token_store: TokenStore | None = None) ->
     return adapters
 
 
+def load_account(settings: Settings, name: str, credentials: Mapping[str, Any]) -> Adapter:
+    """The provider's adapter, with one merchant's credentials in place of any others."""
+    section = settings.providers[name]
+    adapter_class = _adapter_class(name, section.get("adapter", "http"))
+    return _build(adapter_class, with_account(adapter_class.settings_class, section, credentials), settings)
+
+
 def _load(name: str, section: Mapping[str, Any], settings: Settings) -> Adapter:
     adapter_class = _adapter_class(name, section.get("adapter", "http"))
+    if _is_per_merchant(section):
+        section = with_stand_ins(adapter_class.settings_class, section)
+    return _build(adapter_class, section, settings, "providers", name)
+
+
+def _is_per_merchant(section: Mapping[str, Any]) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(section.get("per_merchant", False))
+    except ValidationError:
+        # Building the adapter reports it.
+        return False
+
+
+def _build(
+    adapter_class: type[Adapter], section: Mapping[str, Any], settings: Settings, *place: str
+) -> Adapter:
+    """Errors name each key below `place`."""
     schedule = section.get("schedule", {})
     if isinstance(schedule, Mapping):
         # The provider's own keys win over the global ones, and those over the adapter's defaults.
@@ -41,9 +66,9 @@ def _load(name: str, section: Mapping[str, Any], settings: Settings) -> Adapter:
     try:
         return adapter_class(adapter_class.settings_class.model_validate({**section, "schedule": schedule}))
     except ValidationError as error:
-        raise ConfigurationError.from_validation(error, "providers", name) from None
+        raise ConfigurationError.from_validation(error, *place) from None
     except ConfigurationError as error:
-        raise ConfigurationError(f"providers.{name}.{error}") from None
+        raise ConfigurationError(".".join((*place, str(error)))) from None
 
 
 def _adapter_class(name: str, adapter: object) -> type[Adapter]:

@@ -11,6 +11,7 @@ from ..runtime.wakeups import Waker
 from ..settings import Settings
 from ..store.clock import Clock
 from ..store.database import Database
+from .accounts import Accounts
 from .forms import BadInput
 from .policies import Policies
 from .vault import Vault
@@ -24,6 +25,7 @@ class Core:
     clock: Clock
     policies: Policies
     vault: Vault
+    accounts: Accounts
     redis: RedisLink
     locks: Locks
     throttle: Throttle

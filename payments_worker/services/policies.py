@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from ..client.spread import merchant_delay_seconds
 from ..domain.monitoring.breaker import Breaker
@@ -14,18 +15,22 @@ from ..settings import Settings
 from ..settings.provider import ProviderSettings
 from ..store import health
 from ..store.database import Database
+from .accounts import Accounts
 
 FRESH_FOR = timedelta(seconds=0.5)
 
 
 class Policies:
-    def __init__(self, settings: Settings, adapters: Mapping[str, Adapter], database: Database) -> None:
+    def __init__(
+        self, settings: Settings, adapters: Mapping[str, Adapter], database: Database, accounts: Accounts
+    ) -> None:
+        self._accounts = accounts
         self._settings, self._adapters, self._database = settings, adapters, database
         retired = ProviderSettings(
             base_url="https://retired.invalid", mode=Mode.PAUSED, schedule=settings.schedule
         )
         self.configured = Policy(
-            providers={name: _provider_policy(adapter) for name, adapter in adapters.items()},
+            providers={name: self._configured(name, adapter) for name, adapter in adapters.items()},
             retired=_provider_policy(Adapter(retired)),
             attempt_budget=settings.attempts.budget,
             renewal_delays=settings.renewals.delays,
@@ -41,6 +46,7 @@ class Policies:
 
     def refresh(self, now: datetime) -> Policy:
         states = health.read_all(self._database)
+        self._accounts.refresh()
         providers = {
             name: self._current_policy(name, states.get(name, health.ProviderState()), now)
             for name in self.configured.providers
@@ -48,6 +54,10 @@ class Policies:
         policy = replace(self.configured, providers=providers)
         self._latest = (now, policy)
         return policy
+
+    def _configured(self, name: str, adapter: Adapter) -> ProviderPolicy:
+        why_no_account = partial(self._accounts.lack, name) if adapter.settings.per_merchant else None
+        return replace(_provider_policy(adapter), why_no_account=why_no_account)
 
     def _current_policy(self, name: str, state: health.ProviderState, now: datetime) -> ProviderPolicy:
         policy, adapter, breaker = self.configured.providers[name], self._adapters[name], None

@@ -2,7 +2,7 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator, model_validator
@@ -19,10 +19,15 @@ _RATE = re.compile(r"([1-9]\d{0,8})\s*/\s*(s|m|h)")
 
 
 class ProviderSettings(Connection):
+    # Besides its secrets, the keys that tell one merchant's account from another's.
+    account_keys: ClassVar[tuple[str, ...]] = ()
+
     adapter: str = "http"
     mode: Mode = Mode.ACTIVE
     base_url: WebAddress
     callback_secret: Secrets = ()
+    # Credentials then come only from the account of each transaction's merchant.
+    per_merchant: bool = False
     rate_limit: str | None = None
     timezone: ZoneInfo = ZoneInfo("UTC")
     schedule: Schedule = Schedule()

@@ -332,6 +332,7 @@ settlement_runs = Table(
     _required("exceptions", JSON),
     _required("totals", JSON),
     Column("stage", Text),
+    Column("merchant_id", _ID),
     _index("settlement_runs_by_provider", "provider", "id"),
 )
 
@@ -360,9 +361,22 @@ settlement_pulls = Table(
     "settlement_pulls",
     metadata,
     _key("provider", _ID),
+    Column("merchant_id", _ID, primary_key=True, server_default=text("''")),
     _key("day", Date),
     Column("due_at", _TIME),
     Column("error", Text),
+)
+
+accounts = Table(
+    "accounts",
+    metadata,
+    _key("provider", _ID),
+    _key("merchant_id", _ID),
+    _required("sealed", Text),
+    _required("changed_at", _TIME),
+    _required("changed_by", Text),
+    Column("refused_at", _TIME),
+    _required("revision", BigInteger, Identity(always=True)),
 )
 
 measure_deltas = Table(

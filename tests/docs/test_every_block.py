@@ -14,6 +14,8 @@ RUN = {
     **{(page, "sh"): (EVERY, "docs/test_long_runs.py") for page in test_long_runs.PAGES},
     (README, "python"): (1, "docs/test_integration.py"),
     (EXAMPLE, "sh"): (2, "docs/test_example_gateway.py"),
+    ("accounts.md", "sh"): (EVERY, "docs/test_accounts_page.py"),
+    ("accounts.md", "toml"): (1, "docs/test_accounts_page.py"),
     ("backlog.md", "csv"): (1, "docs/test_files.py"),
     ("backlog.md", "sh"): (1, "docs/test_files.py"),
     ("backlog.md", "toml"): (1, "docs/test_files.py"),

@@ -15,11 +15,13 @@ from payments_worker.files import FileError, ReadOptions
 from payments_worker.files.amounts import Amounts
 from payments_worker.services.backlog.imports import import_file
 from payments_worker.services.backlog.pacing import PacedIntake
+from payments_worker.services.settlement.opening import open_report
 from payments_worker.services.settlement.reading import FileReport
 from payments_worker.services.settlement.reconcile import Options, reconcile
 from payments_worker.settings.settlement import Layout
 from tests.limits.fuzzing import spliced, tries
 from tests.limits.tables import ZONE, bad_cells, cells, corrupted, payments, saved
+from tests.support.pages import ROOT
 
 CALENDAR = Calendar(ZONE, time(), timedelta(days=3), dated_by_settlement=False)
 SETTLED = ["transaction_id", "amount", "currency", "date"]
@@ -124,6 +126,7 @@ def test_a_damaged_backlog_is_refused_or_stored(world, save):
 
 def test_a_damaged_settlement_file_is_refused_or_reconciled(world, save):
     more = {"status": "SUCCESS", "type": "sale", "timezone": "KST", "row_id": "r1", "refund_id": "t1"}
+    more |= {"returned": "0", "direction": "C", "provider": "van_a", "note": "none"}
     for name in ("t0", "t1", "000"):
         world.report(name)
     runs = []
@@ -137,11 +140,33 @@ def test_a_damaged_settlement_file_is_refused_or_reconciled(world, save):
                 FileReport(path, Layout(), CALENDAR, ["van_a"], is_ledger=True) if is_own_ledger else None
             )
             runs.append(
-                reconcile(world.core, "van_a", FileReport(path, Layout(), CALENDAR), Options(ledger=ledger))
+                reconcile(
+                    world.core,
+                    "van_a",
+                    FileReport(path, Layout(), CALENDAR, ["van_a"]),
+                    Options(ledger=ledger),
+                )
             )
 
     read()
     assert runs
+
+
+@pytest.mark.parametrize("sample", ["statement.xml", "statement.sta"])
+def test_a_damaged_statement_is_refused_or_read(world, save, sample):
+    world.report("payout-1", kind="transfer")
+    read_through = []
+
+    @tries(100)
+    @given(corrupted((ROOT / "tests" / "settlement" / "samples" / sample).read_bytes()))
+    def read(content):
+        with suppress(FileError):
+            rows = list(open_report(world.core, "van_a", save(content), {}).rows(lambda *_: None))
+            assert all(row[1].isprintable() for row in rows)
+            read_through.append(rows)
+
+    read()
+    assert any(read_through)
 
 
 @tries(200)

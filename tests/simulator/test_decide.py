@@ -64,7 +64,7 @@ def configured_policy():
     configured = Settings(
         **config.BASE, providers={name: sort.settings(name) for name, sort in SORTS.items()}
     )
-    return Policies(configured, load_providers(configured), None).configured
+    return Policies(configured, load_providers(configured), None, None).configured
 
 
 class OnePayment(RuleBasedStateMachine):

@@ -12,7 +12,7 @@ from .measures import ANSWERED, BOUNDS_SECONDS, CREDENTIAL, FAILED, SUM, Count, 
 UNANSWERED_MAX = 21
 # An imported timeout older than this says nothing about how its provider is doing now.
 _NEWS_FOR = timedelta(minutes=10)
-_NOT_SICKNESS = (NoAnswerCause.RATE_LIMITED, NoAnswerCause.OUR_REQUEST)
+_NOT_SICKNESS = (NoAnswerCause.RATE_LIMITED, NoAnswerCause.OUR_REQUEST, NoAnswerCause.ACCOUNT_REFUSED)
 
 
 class Tally:
@@ -115,7 +115,7 @@ class Tally:
             return
         if cause is None:
             self._counts[provider, Measure.INQUIRIES, ANSWERED] += 1
-        elif not before.unanswered and cause not in _NOT_SICKNESS:
+        elif not before.unanswered and answer.cause not in _NOT_SICKNESS:
             self._counts[provider, Measure.INQUIRIES, FAILED] += 1
         if evidence.began_at and due_at and due_at <= evidence.began_at:
             late = evidence.began_at - due_at

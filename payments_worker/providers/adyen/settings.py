@@ -13,6 +13,8 @@ from ...settings.values import PositiveDuration, Secrets, reveal
 class AdyenSettings(ProviderSettings):
     """There is no default `base_url`: the live one is particular to each company account."""
 
+    account_keys = ("merchant_account",)
+
     api_key: Secrets = Field(min_length=1)
     merchant_account: str = Field(min_length=1)
     # Required, because webhooks are the only way to learn of a reversal or a refund.

@@ -1,7 +1,7 @@
 """The keys that describe a provider's protocol."""
 
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, FilePath, JsonValue, field_validator
 
@@ -127,6 +127,8 @@ class CallbackMapping(Section):
 
 
 class OAuth(Section):
+    account_keys: ClassVar[tuple[str, ...]] = ("client_id",)
+
     token_url: WebAddress
     client_id: str
     client_secret: Secrets = Field(min_length=1)

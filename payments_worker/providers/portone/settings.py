@@ -11,6 +11,8 @@ from ...settings.values import Duration, PositiveDuration, Secrets, WebAddress
 
 
 class PortOneSettings(ProviderSettings):
+    account_keys = ("store_id",)
+
     api_key: Secrets = Field(min_length=1)
     base_url: WebAddress = "https://api.portone.io"
     callback_secret: WebhookSecrets = ()

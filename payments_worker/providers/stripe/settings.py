@@ -9,6 +9,8 @@ from ...settings.values import Duration, PositiveDuration, Secrets, WebAddress
 
 
 class StripeSettings(ProviderSettings):
+    account_keys = ("account",)
+
     api_key: Secrets = Field(min_length=1)
     base_url: WebAddress = "https://api.stripe.com"
     api_version: str = Field("2026-12-16.endive", pattern=r"^\d{4}-\d\d-\d\d(\.\w+)?$")

@@ -8,6 +8,7 @@ from ...store import inspection
 from ...store.database import Database, DatabaseUnavailable
 from ..core import Core
 from ..monitoring import backlogs, notifications
+from ..operating import accounts
 from . import reach, timeout_chain
 from .findings import Finding, Level
 
@@ -92,6 +93,18 @@ def _stored_requests(core: Core) -> Iterator[Finding]:
         yield Finding("secret_key", Level.OK, f"Key {place} {use} stored requests.")
 
 
+def _accounts(core: Core) -> Iterator[Finding]:
+    found = accounts.listed(core)
+    if problems := [each.problem for each in found if each.problem]:
+        detail = f"Accounts that cannot be used: {len(problems):,}. The first: {problems[0]}."
+        yield Finding("accounts", Level.WARNING, f"{detail} `payments-worker accounts list` shows them all.")
+    if older := accounts.count_under_older_keys(core):
+        detail = f"Accounts under a key that is not the first: {older:,}."
+        yield Finding("secret_key", Level.WARNING, f"{detail} Run `payments-worker accounts reseal`.")
+    if not core.vault.key_ids and any(each.settings.per_merchant for each in core.adapters.values()):
+        yield Finding("secret_key", Level.WARNING, "No merchant's account can be stored. Set secret_key.")
+
+
 def _providers(core: Core) -> Iterator[Finding]:
     if not core.adapters:
         detail = "None is configured, so every report is refused. Add a [providers.NAME] section."
@@ -120,6 +133,7 @@ CHECKS: list[Callable[[Core], Iterable[Finding]]] = [
     _tokens,
     _secret_key,
     _stored_requests,
+    _accounts,
     _providers,
     timeout_chain.check_chains,
     notifications.check_teams,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import cast
 
 import structlog
 
@@ -16,9 +17,11 @@ from ...domain.settlement.rows import Effect
 from ...providers.replies import Unanswered
 from ...providers.settlement import REVERSED_SUFFIX, SettlementRow, SettlementSource
 from ...store.settlement import runs
+from ...store.settlement.runs import AccountName
 from ...store.settlement.staging import Staged
 from ...transport.drivers import open_transport, run
 from ...transport.messages import NoReply
+from ..accounts import NoAccount
 from ..core import Core
 from .reconcile import Options, Unfinished, calendar_of, reconcile
 
@@ -61,50 +64,58 @@ def _effect(row: SettlementRow) -> Effect:
 
 def pull_due(core: Core) -> dict[str, list[str]]:
     """Gives the days that were reconciled, by provider."""
-    return {
-        provider: [day.isoformat() for day in _pull_days(core, provider, adapter)]
-        for provider, adapter in core.adapters.items()
-        if isinstance(adapter, SettlementSource) and adapter.settings.settlement.pull
-    }
+    core.accounts.refresh()
+    pulled = {}
+    for provider, adapter in core.adapters.items():
+        if isinstance(adapter, SettlementSource) and adapter.settings.settlement.pull:
+            merchants = core.accounts.merchants(provider) if adapter.settings.per_merchant else [None]
+            days = {day for each in merchants for day in _pull_days(core, AccountName(provider, each))}
+            pulled[provider] = [day.isoformat() for day in sorted(days)]
+    return pulled
 
 
-def _pull_days(core: Core, provider: str, source: SettlementSource) -> Iterator[date]:
+def _pull_days(core: Core, account: AccountName) -> Iterator[date]:
     """Oldest first, until one fails."""
+    provider, merchant_id = account
     now = core.clock.now()
     calendar, pull_after = calendar_of(core, provider), core.adapters[provider].settings.settlement.pull_after
     latest = calendar.day_of(now - pull_after) - DAY
     next_pull_at = calendar.start_of(latest + 2 * DAY) + pull_after
-    runs.plan_pulls(core.database, provider, latest, now)
+    runs.plan_pulls(core.database, account, latest, now)
     while not _is_paused(core, provider):
         now = core.clock.now()
-        day = runs.claim_pull(core.database, provider, now, now + _LEASE)
+        day = runs.claim_pull(core.database, account, now, now + _LEASE)
         if day is None:
             return
         try:
-            is_complete = reconcile_day(core, provider, day, _fetch(core, provider, source, day))
+            is_complete = reconcile_day(core, provider, day, _fetch(core, account, day), merchant_id)
         except Exception as error:
             # Any other error's text may quote the provider's reply.
-            is_ours = isinstance(error, Unanswered | NoReply | Unfinished)
+            is_ours = isinstance(error, Unanswered | NoReply | Unfinished | NoAccount)
             cause = str(error) if is_ours else type(error).__name__
-            log.warning("settlement.pull_failed", provider=provider, day=day.isoformat(), cause=cause)
-            runs.end_pull(core.database, provider, day, core.clock.now() + RETRY_AFTER, cause)
+            log.warning("settlement.pull_failed", **account._asdict(), day=day.isoformat(), cause=cause)
+            runs.end_pull(core.database, account, day, core.clock.now() + RETRY_AFTER, cause)
             return
         is_done = is_complete or latest - day >= FOLLOWED_FOR
-        runs.end_pull(core.database, provider, day, None if is_done else next_pull_at)
+        runs.end_pull(core.database, account, day, None if is_done else next_pull_at)
         yield day
 
 
-def reconcile_day(core: Core, provider: str, day: date, rows: list[SettlementRow]) -> bool:
+def reconcile_day(
+    core: Core, provider: str, day: date, rows: list[SettlementRow], merchant_id: str | None = None
+) -> bool:
     """False if a row about a transaction of ours cannot be judged yet, so the day must be pulled again."""
-    last_day = max(day, runs.last_day_imported(core.database, provider) or day)
+    account = AccountName(provider, merchant_id)
+    last_day = max(day, runs.last_day_imported(core.database, account) or day)
     since = calendar_of(core, provider).listed_before(last_day)
-    ours = runs.ours(core.database, provider, [row.transaction_id for row in rows], since)
+    ours = runs.ours(core.database, account, [row.transaction_id for row in rows], since)
     # Without the return that a later day holds, the charge would look like money that was kept.
     early = {key for key, awaits_return in ours.items() if awaits_return} - _emptied(rows)
     pending = {row.transaction_id for row in rows if row.status is Status.PROCESSING}
     ready = [row for row in rows if row.status is not Status.PROCESSING and row.transaction_id not in early]
-    report = PulledDay(f"the settlement of {day}", len(ready), {day}, ready)
-    reconcile(core, provider, report, Options(is_pull=True))
+    name = f"the settlement of {day}" + (f" for {merchant_id}" if merchant_id else "")
+    report = PulledDay(name, len(ready), {day}, ready)
+    reconcile(core, provider, report, Options(is_pull=True, merchant_id=merchant_id))
     return not early and pending.isdisjoint(ours)
 
 
@@ -125,8 +136,9 @@ def _emptied(rows: list[SettlementRow]) -> set[str]:
     return in_full | {key for key in returned if left[key] <= 0}
 
 
-def _fetch(core: Core, provider: str, source: SettlementSource, day: date) -> list[SettlementRow]:
+def _fetch(core: Core, account: AccountName, day: date) -> list[SettlementRow]:
     """Every page, before any row is used."""
+    provider, source = account.provider, cast(SettlementSource, core.accounts.adapter(*account))
     settings = core.adapters[provider].settings
     connect = settings.connect_timeout.total_seconds()
     read = max(settings.read_timeout.total_seconds(), _READ_SECONDS_MIN)

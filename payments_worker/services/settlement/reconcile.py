@@ -46,6 +46,8 @@ class Unfinished(Exception):
 @dataclass(frozen=True, slots=True)
 class Options:
     dry_run: bool = False
+    # The merchant whose own account the report is of. No other's transaction is matched, or found missing.
+    merchant_id: str | None = None
     # The gateway's own export, to match the rows that are not ours.
     ledger: SettlementReport | None = None
     # The days that the report speaks for, in place of those that its dates show.
@@ -67,10 +69,14 @@ def calendar_of(core: Core, provider: str) -> Calendar:
 def reconcile(core: Core, provider: str, report: SettlementReport, options: Options | None = None) -> Run:
     """Raises FileError, having changed nothing, if any row cannot be read."""
     options = options or Options()
-    with staging(core.database, provider, dry_run=options.dry_run) as staged:
+    with staging(core.database, provider, options.merchant_id, dry_run=options.dry_run) as staged:
         _stage(staged, report, options)
         exceptions, now = Exceptions(staged), core.clock.now()
-        run_id = None if options.dry_run else runs.start(core.database, provider, report.name, now)
+        run_id = (
+            None
+            if options.dry_run
+            else runs.start(core.database, provider, options.merchant_id, report.name, now)
+        )
         outcomes = _settle_ours(core, staged, exceptions, run_id, report.name, options)
         days = set(report.days if options.days is None else options.days)
         _find_absent(core, staged, exceptions, report, days, now, options)
@@ -92,6 +98,7 @@ def reconcile(core: Core, provider: str, report: SettlementReport, options: Opti
             not_ours=report.count - known_lines,
             exceptions=counts,
             totals=staged.totals(),
+            merchant_id=options.merchant_id,
         )
         if options.on_exception:
             for finding in exceptions.findings():

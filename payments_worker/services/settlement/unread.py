@@ -14,6 +14,11 @@ _STEMS = re.compile(
     "|rechazad|échou|refund|void|cancel|storn|erstatt|rembours|annul|reembols|return|revers|disput"
     "|charged? ?back|실패|거절|오류|불능|취소|환불|반환|반송|失敗|取消|返金"
 )
+_PENDING_STEMS = re.compile("|".join(PENDING))
+
+
+def _plain(text: str) -> str:
+    return composed(text.lower()).replace("_", " ")
 
 
 def _words(anywhere: str, alone: str, unspaced: str) -> re.Pattern[str]:
@@ -78,7 +83,8 @@ class UnreadColumns:
             return
         stands = effect is Effect.SUCCESS and is_whole
         comes_in = stands and net_minor >= 0
-        if self._lacks_status or _STEMS.search(composed(" ".join(cells).lower()).replace("_", " ")):
+        text = _plain(" ".join(cells))
+        if _STEMS.search(text) or (self._lacks_status and _PENDING_STEMS.search(text)):
             for at, _ in self._watched:
                 if self._says_otherwise(cells[at], stands, comes_in):
                     raise self._stop(cells, at, line)
@@ -89,7 +95,7 @@ class UnreadColumns:
     def _says_otherwise(self, cell: str, stands: bool, comes_in: bool) -> bool:
         if self._lacks_status and header_key(cell) in PENDING:
             return True
-        if "://" in cell or not _STEMS.search(composed(cell.lower()).replace("_", " ")):
+        if "://" in cell or not _STEMS.search(_plain(cell)):
             return False
         text = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", composed(cell)).lower()))
         return bool(

@@ -8,19 +8,20 @@ from operator import attrgetter
 from ...domain import requests
 from ...domain.commands import Begin
 from ...domain.decision import Outcome
-from ...domain.evidence import Answer, Evidence, Status, no_answer
+from ...domain.evidence import Answer, Evidence, NoAnswerCause, Status, no_answer
 from ...domain.intents import WRITE_MARGIN
 from ...domain.model import Payment, Source, Transaction
 from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.policy import LAST_CHANCE_FACTOR, Mode, ProviderPolicy, inquiry_timeout_factor, timeout_factor
 from ...domain.work import is_due, only_inquiry_is_due
+from ...providers.adapter import Adapter
 from ...providers.facts import facts_of
 from ...providers.replies import guarded
 from ...runtime.drain import WAIT_MAX_SECONDS, Claim
 from ...runtime.locks import Acquisition
 from ...runtime.redis_link import RedisUnavailable
 from ...runtime.wakeups import Wakeup
-from ...store import inbox, work
+from ...store import accounts, inbox, work
 from ...store.database import DatabaseUnavailable
 from ...store.work import Lane
 from ...transport.messages import Job, Operation
@@ -36,6 +37,7 @@ from .admission import admit
 class Call:
     source: Source
     transaction_id: str
+    merchant_id: str | None
     began_at: datetime
     # Of its answer. A batch that failed half-way comes again, and must not apply that twice.
     result: Result | None = field(default=None, init=False)
@@ -57,7 +59,6 @@ class MoneyCall(Call):
 class ProviderCalls:
     def __init__(self, core: Core, lane: Lane) -> None:
         self._core, self._lane = core, lane
-        self._adapter = core.adapters[lane.provider]
         self._claimed_at: datetime | None = None
 
     def claim(self, most: int) -> Claim:
@@ -89,11 +90,13 @@ class ProviderCalls:
             transaction = payment.find(transaction_id)
             if transaction is None or transaction_id in taken:
                 continue
-            if only_inquiry_is_due(transaction, now):
-                call = Inquiry(Source.INQUIRY, transaction_id, now, lease, payment, transaction.version)
+            # Without an account, it is for the rules to make it wait.
+            if only_inquiry_is_due(transaction, now) and policy.serves(transaction.merchant_id):
+                merchant_id, version = transaction.merchant_id, transaction.version
+                call = Inquiry(Source.INQUIRY, transaction_id, merchant_id, now, lease, payment, version)
                 if policy.growth:
                     timing = _timing(policy, transaction, factor, started)
-                jobs.append(Job(guarded(self._adapter.inquire(facts_of(transaction))), *timing, call))
+                jobs.append(Job(guarded(self._ask(transaction)), *timing, call))
             else:
                 moves.append(Change(Begin(transaction_id), payment, lease))
         return Claim(jobs + self._begin(moves, lease, policy) if moves else jobs, more_in_seconds)
@@ -107,6 +110,7 @@ class ProviderCalls:
         quiet = [each.retry_after_seconds or 0 for _, each in answers if each.status is Status.NO_ANSWER]
         if any(quiet):
             core.throttle.ask_for_quiet(provider, max(quiet))
+        self._note_refused_accounts(answers)
         again = breakers.note_answers(core, provider, ((call.began_at, answer) for call, answer in answers))
         inquiries, moves, calls = [], [], {}
         for job, (call, answer) in zip(jobs, answers, strict=True):
@@ -173,7 +177,7 @@ class ProviderCalls:
             for result in write(core, free):
                 decision, transaction, source = result.decision, result.transaction, result.reply.call
                 if decision and source and transaction:
-                    call = MoneyCall(source, transaction.id, decision.now, locks)
+                    call = MoneyCall(source, transaction.id, transaction.merchant_id, decision.now, locks)
                     # Timeouts adapt, and the call must end within both the lock and the intent.
                     shorter = min(policy, decision.policy.of(transaction), key=attrgetter("call_deadline"))
                     timing = _timing(shorter, transaction, timeout_factor(transaction), started)
@@ -188,13 +192,31 @@ class ProviderCalls:
             core.locks.release(ids - {job.subject.transaction_id for job in jobs}, locks)
         return jobs
 
+    def _ask(self, transaction: Transaction) -> Operation[Answer]:
+        return (yield from self._adapter_of(transaction).inquire(facts_of(transaction)))
+
     def _move(self, call: Source, payment: Payment, transaction: Transaction) -> Operation[Answer]:
         if call is Source.REVERSAL:
-            return (yield from self._adapter.reverse(facts_of(transaction)))
+            return (yield from self._adapter_of(transaction).reverse(facts_of(transaction)))
         request = requests.renamed(
             self._core.vault.unseal(transaction.sealed_request or ""), payment, transaction
         )
-        return (yield from self._adapter.send(facts_of(transaction), request))
+        return (yield from self._adapter_of(transaction).send(facts_of(transaction), request))
+
+    def _adapter_of(self, transaction: Transaction) -> Adapter:
+        return self._core.accounts.adapter(self._lane.provider, transaction.merchant_id)
+
+    def _note_refused_accounts(self, answers: list[tuple[Call, Answer]]) -> None:
+        provider = self._lane.provider
+        refused = [(call, answer) for call, answer in answers if answer.credential_refused]
+        if not (refused and self._core.adapters[provider].settings.per_merchant):
+            return
+        for _, answer in refused:
+            answer.cause = NoAnswerCause.ACCOUNT_REFUSED
+        merchants = {call.merchant_id or "" for call, _ in refused}
+        accounts.note_refusals(
+            self._core.database, provider, merchants, min(call.began_at for call, _ in refused)
+        )
 
     def _keep_for_later(self, changes: list[Change]) -> None:
         """The lock was taken while we asked. The answer waits for it in the inbox, as a callback would."""

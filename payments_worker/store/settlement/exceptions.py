@@ -9,7 +9,7 @@ from ...domain.model import Kind
 from ...domain.settlement.days import Window
 from ...domain.settlement.findings import ExceptionKind, Finding
 from ..database import to_json
-from .runs import Run, Stage
+from .runs import COVERS_MERCHANT, OF_MERCHANT, Run, Stage
 from .staging import Staging
 
 # Transactions are indexed by when they were reported, so the search stops this long after they were sent.
@@ -35,7 +35,7 @@ FROM (
         width_bucket(sent_at, CAST(:starts AS timestamptz[])) AS at
     FROM payments_worker.transactions t
     WHERE reported_at BETWEEN :since AND :until AND provider = :provider AND state = 'SUCCESS'
-        AND captured IS NOT FALSE AND t.kind = ANY(:kinds)
+        AND {OF_MERCHANT} AND captured IS NOT FALSE AND t.kind = ANY(:kinds)
         AND (CAST(:elsewhere AS text) IS NULL OR lookup ->> :elsewhere IS NULL)
         AND listed IS NULL AND NOT EXISTS (SELECT FROM ours WHERE transaction_id = t.id)
         AND NOT EXISTS (SELECT FROM payments_worker.history WHERE history.payment_id = t.payment_id
@@ -80,8 +80,8 @@ class Exceptions:
         )
 
     def days_imported(self) -> dict[date, datetime]:
-        sql = """SELECT day, max(at) FROM payments_worker.settlement_runs, unnest(days) day
-            WHERE provider = :provider GROUP BY 1"""
+        sql = f"""SELECT day, max(at) FROM payments_worker.settlement_runs, unnest(days) day
+            WHERE provider = :provider AND {COVERS_MERCHANT} GROUP BY 1"""
         return dict(self._execute(sql).all())
 
     def find_missing(

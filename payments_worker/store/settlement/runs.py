@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import date, datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from msgspec import Struct
 from sqlalchemy import select
@@ -12,6 +13,18 @@ from ..database import Database, to_json
 from ..schema import settlement_exceptions, settlement_runs, settlement_subjects
 
 _IDS_AT_ONCE = 1000
+
+# A report with no merchant is about all of the provider's transactions, so it also covers each merchant's.
+OF_MERCHANT = "(CAST(:merchant_id AS text) IS NULL OR merchant_id = :merchant_id)"
+COVERS_MERCHANT = "(merchant_id IS NULL OR merchant_id = :merchant_id)"
+_THE_PULL = "provider = :provider AND merchant_id = coalesce(:merchant_id, '')"
+
+
+class AccountName(NamedTuple):
+    """Whose books are pulled: one merchant's at the provider, or else the provider's only ones."""
+
+    provider: str
+    merchant_id: str | None = None
 
 
 class Total(Struct):
@@ -48,6 +61,7 @@ class Run(Struct, kw_only=True):
     totals: list[Total]
     # None for a run from before rows said which run had listed them. It cannot be undone.
     stage: Stage | None = Stage.FINISHED
+    merchant_id: str | None = None
 
 
 class Pull(Struct):
@@ -55,6 +69,7 @@ class Pull(Struct):
     day: date
     due_at: datetime
     error: str | None
+    merchant_id: str
 
 
 def recent_runs(
@@ -75,21 +90,24 @@ def run(database: Database, run_id: int) -> Run | None:
     return found[0] if found else None
 
 
-def start(database: Database, provider: str, source: str, now: datetime) -> int:
+def start(database: Database, provider: str, merchant_id: str | None, source: str, now: datetime) -> int:
     """Committed before any row is applied, so that an interrupted run can be undone or taken up again."""
     run_id: int = database.value(
         f"""WITH interrupted AS (
             SELECT id FROM payments_worker.settlement_runs
-            WHERE provider = :provider AND source = :source AND stage = '{Stage.STARTED}' LIMIT 1
+            WHERE provider = :provider AND source = :source AND stage = '{Stage.STARTED}'
+                AND merchant_id IS NOT DISTINCT FROM :merchant_id LIMIT 1
         ), added AS (
             INSERT INTO payments_worker.settlement_runs
                 (provider, source, at, stage, days, rows, matched, resolved, deferred, not_ours,
-                exceptions, totals)
-            SELECT :provider, :source, :now, '{Stage.STARTED}', '{{}}', 0, 0, 0, 0, 0, '{{}}', '[]'
+                exceptions, totals, merchant_id)
+            SELECT :provider, :source, :now, '{Stage.STARTED}', '{{}}', 0, 0, 0, 0, 0, '{{}}', '[]',
+                :merchant_id
             WHERE NOT EXISTS (SELECT FROM interrupted) RETURNING id
         )
         SELECT id FROM interrupted UNION ALL SELECT id FROM added""",
         provider=provider,
+        merchant_id=merchant_id,
         source=source,
         now=now,
     )
@@ -134,27 +152,27 @@ def exceptions_of_run(
     return database.records(Finding, query.order_by(columns.number).limit(most))
 
 
-def plan_pulls(database: Database, provider: str, latest: date, now: datetime) -> None:
+def plan_pulls(database: Database, account: AccountName, latest: date, now: datetime) -> None:
     """Make every day due since the last one planned; the first time, only the latest."""
     database.run(
-        """INSERT INTO payments_worker.settlement_pulls (provider, day, due_at)
-        SELECT :provider, CAST(:latest AS date) - back, :now FROM generate_series(0, coalesce(
-            (SELECT CAST(:latest AS date) - max(day) - 1 FROM payments_worker.settlement_pulls
-             WHERE provider = :provider), 0)) back
+        f"""INSERT INTO payments_worker.settlement_pulls (provider, merchant_id, day, due_at)
+        SELECT :provider, coalesce(:merchant_id, ''), CAST(:latest AS date) - back, :now
+        FROM generate_series(0, coalesce((SELECT CAST(:latest AS date) - max(day) - 1
+            FROM payments_worker.settlement_pulls WHERE {_THE_PULL}), 0)) back
         ON CONFLICT DO NOTHING""",
-        provider=provider,
+        **account._asdict(),
         latest=latest,
         now=now,
     )
 
 
-def claim_pull(database: Database, provider: str, now: datetime, until: datetime) -> date | None:
+def claim_pull(database: Database, account: AccountName, now: datetime, until: datetime) -> date | None:
     """The oldest day that is due. Should its worker die, it is due again at `until`."""
     day: date | None = database.value(
-        """UPDATE payments_worker.settlement_pulls SET due_at = :until WHERE provider = :provider AND day = (
-            SELECT day FROM payments_worker.settlement_pulls WHERE provider = :provider AND due_at <= :now
+        f"""UPDATE payments_worker.settlement_pulls SET due_at = :until WHERE {_THE_PULL} AND day = (
+            SELECT day FROM payments_worker.settlement_pulls WHERE {_THE_PULL} AND due_at <= :now
             ORDER BY day LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING day""",
-        provider=provider,
+        **account._asdict(),
         now=now,
         until=until,
     )
@@ -162,43 +180,47 @@ def claim_pull(database: Database, provider: str, now: datetime, until: datetime
 
 
 def end_pull(
-    database: Database, provider: str, day: date, retry_at: datetime | None = None, error: str | None = None
+    database: Database,
+    account: AccountName,
+    day: date,
+    retry_at: datetime | None = None,
+    error: str | None = None,
 ) -> None:
     database.run(
-        """UPDATE payments_worker.settlement_pulls SET due_at = :retry_at, error = :error
-        WHERE provider = :provider AND day = :day AND due_at IS NOT NULL""",
-        provider=provider,
+        f"""UPDATE payments_worker.settlement_pulls SET due_at = :retry_at, error = :error
+        WHERE {_THE_PULL} AND day = :day AND due_at IS NOT NULL""",
+        **account._asdict(),
         day=day,
         retry_at=retry_at,
         error=error,
     )
 
 
-def last_day_imported(database: Database, provider: str) -> date | None:
-    sql = """SELECT max(day) FROM payments_worker.settlement_runs, unnest(days) day
-        WHERE provider = :provider"""
-    day: date | None = database.value(sql, provider=provider)
+def last_day_imported(database: Database, account: AccountName) -> date | None:
+    sql = f"""SELECT max(day) FROM payments_worker.settlement_runs, unnest(days) day
+        WHERE provider = :provider AND {COVERS_MERCHANT}"""
+    day: date | None = database.value(sql, **account._asdict())
     return day
 
 
-def ours(database: Database, provider: str, ids: Sequence[str], since: datetime) -> dict[str, bool]:
+def ours(database: Database, account: AccountName, ids: Sequence[str], since: datetime) -> dict[str, bool]:
     """Those that we know, each with whether it was reversed since then and no row has returned it."""
-    sql = """SELECT id, state = 'REVERSED' AND closed_at >= :since AND NOT EXISTS (
+    sql = f"""SELECT id, state = 'REVERSED' AND closed_at >= :since AND NOT EXISTS (
             SELECT FROM json_array_elements(books) entry
             WHERE entry ->> 'witness' = 'settlement' AND entry ->> 'movement' IN ('given_back', 'taken_back'))
-        FROM payments_worker.transactions t WHERE id = ANY(:ids) AND provider = :provider"""
+        FROM payments_worker.transactions t WHERE id = ANY(:ids) AND provider = :provider AND {OF_MERCHANT}"""
     return {
         transaction_id: awaits_return
         for start in range(0, len(ids), _IDS_AT_ONCE)
         for transaction_id, awaits_return in database.run(
-            sql, ids=ids[start : start + _IDS_AT_ONCE], provider=provider, since=since
+            sql, ids=ids[start : start + _IDS_AT_ONCE], since=since, **account._asdict()
         )
     }
 
 
 def unfinished_pulls(database: Database) -> list[Pull]:
     rows = database.run(
-        """SELECT provider, day, due_at, error FROM payments_worker.settlement_pulls
+        """SELECT provider, day, due_at, error, merchant_id FROM payments_worker.settlement_pulls
         WHERE due_at IS NOT NULL ORDER BY 1, 2"""
     )
     return [Pull(*row) for row in rows]

@@ -17,7 +17,7 @@ from sqlalchemy import Connection, text
 
 from ...domain.settlement.rows import Row
 from ..database import Database, DatabaseUnavailable
-from .runs import Total
+from .runs import OF_MERCHANT, Total
 
 # Line, transaction id, effect, signed amount, currency, day, row id, and whether this is a second copy of
 # an operation's row under the operation's own id. A row of unknown effect has what is unclear as its row id.
@@ -41,12 +41,13 @@ UPDATE report SET transaction_id = normalize(transaction_id)
 WHERE CASE WHEN octet_length(transaction_id) = length(transaction_id) OR transaction_id IS NORMALIZED
     THEN false ELSE (SELECT 1 FROM payments_worker.transactions WHERE id = transaction_id) IS NULL END"""
 
-_FIND_OURS = """
+_FIND_OURS = f"""
 ANALYZE report (transaction_id);
 SELECT pg_advisory_xact_lock(28793, hashtext(:provider));
 CREATE TEMPORARY TABLE ours ON COMMIT DROP AS
 SELECT line, transaction_id, effect, report.amount_minor, report.currency, day, row_id
 FROM report JOIN payments_worker.transactions t ON t.id = transaction_id AND provider = :provider
+    AND {OF_MERCHANT}
 WHERE NOT is_copy OR CASE WHEN effect = 'success' AND report.amount_minor >= 0
     THEN kind = 'capture' ELSE kind IN ('void', 'refund') END;
 CREATE INDEX ON ours (transaction_id);
@@ -87,13 +88,15 @@ _decode_rows = msgspec.json.Decoder(list[Row]).decode
 
 
 class Staging:
-    def __init__(self, connection: Connection, provider: str) -> None:
+    def __init__(self, connection: Connection, provider: str, merchant_id: str | None) -> None:
         self._connection = connection
-        self.provider = provider
+        self.provider, self._merchant_id = provider, merchant_id
         self.execute(_CREATE)
 
     def execute(self, sql: str, **parameters: Any) -> Any:
-        return self._connection.execute(text(sql), {"provider": self.provider, **parameters})
+        return self._connection.execute(
+            text(sql), {"provider": self.provider, "merchant_id": self._merchant_id, **parameters}
+        )
 
     def batches(self, sql: str) -> Iterator[Sequence[Any]]:
         """Through a cursor, so that memory does not grow with the report."""
@@ -152,8 +155,10 @@ class Staging:
 
 
 @contextmanager
-def staging(database: Database, provider: str, *, dry_run: bool) -> Iterator[Staging]:
+def staging(
+    database: Database, provider: str, merchant_id: str | None, *, dry_run: bool
+) -> Iterator[Staging]:
     with database.transaction(_TIMEOUT_SECONDS) as connection:
-        yield Staging(connection, provider)
+        yield Staging(connection, provider, merchant_id)
         if dry_run:
             connection.rollback()
