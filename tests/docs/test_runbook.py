@@ -40,9 +40,16 @@ def returned(world, name):
     world.tell(name, "FAILED", code="05")
 
 
+def approved_twice(world, name):
+    world.report(name)
+    for reference in "AB":
+        world.tell(name, "SUCCESS", provider_reference=reference)
+
+
 # How a transaction comes to have each case.
 STORIES = {
     "paid_twice": paid_twice,
+    "duplicate": approved_twice,
     "reversal_impossible": partial(cancelled, kind="transfer"),
     "reversal_refused": partial(reversed_for_being_late, fault="refused"),
     "reversal_unconfirmed": partial(reversed_for_being_late, fault="error"),

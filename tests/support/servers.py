@@ -8,6 +8,8 @@ import pytest
 import redis
 
 from payments_worker.launcher.embedded import Postgres, Redis, scratch_directory
+from payments_worker.store import migrations
+from payments_worker.store.database import Database
 
 
 @pytest.fixture(scope="session")
@@ -22,11 +24,21 @@ def redis_server():
         yield server
 
 
+@pytest.fixture(scope="session")
+def migrated_template(postgres_server):
+    """Copying it takes a fraction of the time of migrating."""
+    execute(postgres_server.url, "CREATE DATABASE migrated")
+    with closing(Database(postgres_server.url_of("migrated"))) as database:
+        migrations.migrate(database)
+    return "migrated"
+
+
 @pytest.fixture
-def database_url(postgres_server):
-    """A new, empty database."""
-    name = f"test_{uuid.uuid4().hex}"
-    execute(postgres_server.url, f"CREATE DATABASE {name}")
+def database_url(postgres_server, request):
+    """A new database: empty, unless a `World` is going to migrate it anyway."""
+    name, has_world = f"test_{uuid.uuid4().hex}", "make_world" in request.fixturenames
+    template = request.getfixturevalue("migrated_template") if has_world else "template1"
+    execute(postgres_server.url, f"CREATE DATABASE {name} TEMPLATE {template}")
     yield postgres_server.url_of(name)
     execute(postgres_server.url, f"DROP DATABASE {name} WITH (FORCE)")
 
