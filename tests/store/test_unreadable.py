@@ -4,7 +4,7 @@ import pytest
 
 from payments_worker.services.operating import operators
 
-HUGE = '{"n": ' + "9" * 4300 + "}"
+HUGE = '{"n": -' + "9" * 4300 + "}"
 
 
 def test_a_number_too_long_to_read_back_is_refused(world):
