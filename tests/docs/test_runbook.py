@@ -37,6 +37,7 @@ def paid_otherwise(world, name, **money):
 
 def returned(world, name):
     succeeded(world, name)
+    world.script(name, inquiries=("failed",), repeat_last=True)
     world.tell(name, "FAILED", code="05")
 
 

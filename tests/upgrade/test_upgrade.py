@@ -65,7 +65,11 @@ def check_it_reads_the_same(world, stored):
     for name, before in stored["transactions"].items():
         after = world.api.get(f"/v1/transactions/{name}").json()
         assert {key: after[key] for key in before} == before
-    assert world.api.get("/v1/cases").json()["cases"] == stored["cases"]
+    cases = world.api.get("/v1/cases").json()["cases"]
+    # Money that was taken twice has become an emergency.
+    assert [
+        each | {"emergency": each["emergency"] or each["reason"] == "duplicate"} for each in stored["cases"]
+    ] == [{key: each[key] for key in stored["cases"][0]} for each in cases]
     feed = world.api.get("/v1/events", params={"after": stored["cursor"]}).json()["events"]
     assert [{key: each[key] for key in ("id", "type", "sequence")} for each in feed] == stored["events"]
     found = {name: world.transaction(name) for name in ("paid", "listed", "twice", "less", "bounced")}
