@@ -36,6 +36,11 @@ _NEAREST = {
     "stored_requests": "9",
     "callbacks": "10",
     "events": "11",
+    "books": "4 5 13",
+    "operations": "14",
+    "pending": "15",
+    "controls": "17",
+    "proof": "16 18 19 20",
 }
 
 

@@ -1,4 +1,4 @@
-"""Keeps mutants.py in step with the code. `python -m tests.simulator.mutations` is what tries them."""
+"""Keeps the mutants in step with the code. `python -m tests.simulator.mutations` is what tries them."""
 
 import pytest
 
