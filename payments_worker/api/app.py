@@ -11,9 +11,11 @@ from limits.strategies import FixedWindowRateLimiter
 
 from ..runtime.batcher import Batcher
 from ..services.core import Core
+from ..services.inbound.answers import take_answers
 from ..services.inbound.checkout import ask
 from ..services.inbound.evidence import receive
 from ..services.inbound.intake import report_timeouts
+from ..services.waiting import Waiters
 from . import accounts, evidence, feeds, monitoring, payments, probes, timeouts
 from .access import TokenBook
 from .connection import LimitedConnection
@@ -46,7 +48,9 @@ def create_app(core: Core) -> FastAPI:
     app.state.limiter = FixedWindowRateLimiter(MemoryStorage())
     app.state.reports = Batcher(partial(report_timeouts, core))
     app.state.evidence = Batcher(partial(receive, core))
+    app.state.answers = Batcher(partial(take_answers, core))
     app.state.checkout = Batcher(partial(ask, core))
+    app.state.waiters = Waiters(core)
     for router in ROUTERS:
         app.include_router(router)
     answer_errors_as_problems(app)

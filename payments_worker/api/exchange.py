@@ -62,6 +62,12 @@ async def read_form(request: Request, form: type[forms.AnyForm]) -> forms.AnyFor
     return forms.read_form(form, await read_json(request))
 
 
+def with_trace(request: Request, fields: Any) -> Any:
+    """The header stands in for the field of its name."""
+    traceparent = request.headers.get("traceparent")
+    return {"traceparent": traceparent} | fields if traceparent and isinstance(fields, dict) else fields
+
+
 async def in_time(work: Awaitable[T], body_bytes: int = 0) -> T:
     seconds = _WAIT_SECONDS + body_bytes * _WAIT_SECONDS_PER_MIB // 2**20
     try:

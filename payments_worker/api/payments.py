@@ -3,24 +3,30 @@
 import asyncio
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from msgspec import Struct
 
 from ..domain.commands import Cancel, OpenAttempt
-from ..domain.model import PaymentState, State, Transaction
+from ..domain.model import OPEN_STATES, PaymentState, State, Transaction
 from ..domain.payment_state import next_action
 from ..domain.policy import ProviderPolicy
 from ..services import views
-from ..services.forms import AttemptForm, Reference, Text
+from ..services.forms import AttemptForm, Reference, Text, read_form
 from ..services.inbound import checkout
 from ..services.views import PaymentView, TransactionDetail
 from ..services.writing.changes import Result
 from .access import AnyRole, Gateway, GatewayOrOperator
-from .exchange import call, core_of, in_time, read_form, reply
+from .exchange import call, core_of, in_time, read_json, reply, with_trace
 from .openapi import described
 from .problems import Problem, ProblemDocument
 
+WAIT_SECONDS_MAX = 30
+
 router = APIRouter(prefix="/v1", tags=["payments"])
+
+Wait = Annotated[
+    float, Query(ge=0, allow_inf_nan=False, description=f"Seconds. We wait at most {WAIT_SECONDS_MAX}.")
+]
 
 
 class Timeouts(Struct):
@@ -58,7 +64,7 @@ async def open_attempt(
     idempotency_key: Annotated[Text | None, Header()] = None,
 ) -> Response:
     """Ask before each send. 409 means: do not send, and `state` says why."""
-    form = await read_form(request, AttemptForm)
+    form = read_form(AttemptForm, with_trace(request, await read_json(request)))
     change = await _ask(request, checkout.attempt_of(core_of(request), payment_id, form, idempotency_key))
     decision, attempt = change.decision, change.transaction
     if decision is None:
@@ -90,11 +96,21 @@ async def payment(request: Request, payment_id: Reference, _: AnyRole) -> Respon
 
 
 @router.get("/transactions/{transaction_id:path}", **described({200: TransactionDetail}, 404, 422))
-async def transaction(request: Request, transaction_id: Reference, _: AnyRole) -> Response:
+async def transaction(request: Request, transaction_id: Reference, _: AnyRole, wait: Wait = 0) -> Response:
+    """With `wait`, it answers as soon as the transaction is no longer open, or after that many seconds."""
+    found = await _find(request, transaction_id)
+    if wait and found.state in OPEN_STATES:
+        with request.app.state.waiters.closing_of(transaction_id) as closed:
+            await asyncio.wait([asyncio.wrap_future(closed)], timeout=min(wait, WAIT_SECONDS_MAX))
+        found = await _find(request, transaction_id)
+    return reply(found)
+
+
+async def _find(request: Request, transaction_id: str) -> TransactionDetail:
     found = await call(views.find_transaction, core_of(request), transaction_id)
     if found is None:
         raise Problem(404, f"There is no transaction {transaction_id}.")
-    return reply(found)
+    return found
 
 
 async def _ask(request: Request, command: OpenAttempt | Cancel) -> Result:

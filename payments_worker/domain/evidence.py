@@ -2,6 +2,7 @@
 
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from msgspec import Struct
 
@@ -100,6 +101,10 @@ class Attempt(Struct, omit_defaults=True, gc=False):
     method_fingerprint: str | None = None
     lookup: dict[str, str] | None = None
     sent_at: datetime | None = None
+    idempotency_key: str | None = None
+    metadata: dict[str, Any] | None = None
+    # It went round the gate, which must learn of its payment even if no other attempt is ever reported.
+    opens_payment: bool = False
 
 
 class Evidence(Struct, omit_defaults=True, gc=False):

@@ -75,7 +75,9 @@ def _place(
         if named and owner and owner in known and _is_named_late(known[owner], command):
             return Placement(named, known[owner])
         return Placement(owner or named or transaction_id)
-    if owner is None and isinstance(command, Evidence) and command.payment_id and command.payment_id in known:
+    if owner is None and isinstance(command, Evidence) and command.payment_id:
+        if command.payment_id not in known and not (command.attempt and command.attempt.opens_payment):
+            return None
         payment_kind = kinds.get(command.payment_id)
         kind = command.kind or command.answer.kind or payment_kind or Kind.CHARGE
         return Placement(command.payment_id) if _may_join(kind, payment_kind) else None

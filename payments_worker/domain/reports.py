@@ -61,7 +61,7 @@ def adopt(decision: Decision, evidence: Evidence) -> None:
     ):
         return
     first = next((each for each in payment.attempts if not each.is_operation), None)
-    if first is None and not payment.cancelled_at:
+    if first is None and not (payment.cancelled_at or attempt.opens_payment):
         return
     # Where we know only its cancel, no report will come for an attempt that was answered.
     owed = attempt if attempt.amount_minor is not None and attempt.currency else first or answer
@@ -80,6 +80,8 @@ def adopt(decision: Decision, evidence: Evidence) -> None:
     transaction.merchant_id = attempt.merchant_id or (first.merchant_id if first else None)
     transaction.order_id = attempt.order_id or (first.order_id if first else None)
     transaction.method_fingerprint, transaction.lookup = attempt.method_fingerprint, attempt.lookup
+    transaction.idempotency_key = attempt.idempotency_key or transaction.idempotency_key
+    transaction.metadata = attempt.metadata
     transaction.sent_at = min(attempt.sent_at or decision.now, decision.now)
     decision.note(transaction, Action.OPENED, "an attempt that the gateway made itself", evidence.source)
 

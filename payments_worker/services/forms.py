@@ -21,6 +21,7 @@ from ..domain.model import DeclineClass, Kind, TimeoutType
 from ..domain.money import AMOUNT_MINOR_MAX, EXPONENTS
 from ..providers.replies import UNSTORABLE
 from ..settings.values import describe_errors
+from ..telemetry.tracing import read_traceparent
 
 ID_LENGTH_MAX = 200
 NESTING_MAX = 32
@@ -111,6 +112,8 @@ _Bounded = Annotated[
 ]
 Reference = Annotated[_Bounded, AfterValidator(_reference)]
 Text = Annotated[_Bounded, AfterValidator(_one_line)]
+Key = Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_one_line)]
+Traceparent = Annotated[str | None, BeforeValidator(read_traceparent), WithJsonSchema({})]
 Reason = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(_one_line)]
 Amount = Annotated[int, Field(strict=True, ge=0, le=AMOUNT_MINOR_MAX)]
 Currency = Annotated[str, Field(min_length=3, max_length=3), AfterValidator(_currency)]
@@ -133,18 +136,24 @@ def read_form(form: type[AnyForm], fields: object) -> AnyForm:
         raise BadInput(describe_errors(error)) from None
 
 
-class TransactionForm(Form):
-    """What reports and new attempts have in common."""
+class RequestForm(Form):
+    """What a provider is asked for."""
 
     amount_minor: Amount
     currency: Currency
     kind: Kind = Kind.CHARGE
     merchant_id: Text | None = None
     order_id: Text | None = None
-    original_transaction_id: Reference | None = None
-    renewal: Annotated[bool, Field(strict=True)] = False
     lookup: Annotated[dict[Text, Text], Field(max_length=20)] | None = None
     metadata: JsonObject | None = None
+
+
+class TransactionForm(RequestForm):
+    """What reports and new attempts have in common."""
+
+    original_transaction_id: Reference | None = None
+    renewal: Annotated[bool, Field(strict=True)] = False
+    traceparent: Traceparent = None
     request: JsonObject | None = Field(None, repr=False)
     alternate_requests: Annotated[dict[Text, JsonObject], Field(max_length=20)] | None = Field(
         None, repr=False
@@ -157,9 +166,7 @@ class ReportForm(TransactionForm):
     timeout_type: TimeoutType
     sent_at: Instant
     payment_id: Reference | None = None
-    idempotency_key: Annotated[str, Field(min_length=1, max_length=300), AfterValidator(_one_line)] | None = (
-        None
-    )
+    idempotency_key: Key | None = None
     duration_ms: Annotated[int, Field(strict=True, ge=0, lt=2**31)] | None = None
     segment: Literal["pg_van", "van_bank"] | None = None
     provider_reference: Text | None = None
@@ -172,17 +179,10 @@ class AttemptForm(TransactionForm):
     provider: Text | None = None
 
 
-class EvidenceForm(Form):
-    # The gateway may pass on a provider's body whole.
-    model_config = ConfigDict(extra="ignore")
+class AnswerForm(Form):
+    """What a provider said."""
 
-    transaction_id: Reference
-    provider: Text
     status: Literal["SUCCESS", "FAILED", "PROCESSING", "REVERSED", "RETURNED", "NOT_FOUND"]
-    payment_id: Reference | None = None
-    kind: Kind | None = None
-    merchant_id: Text | None = None
-    order_id: Text | None = None
     amount_minor: Amount | None = None
     paid_minor: Amount | None = None
     returned_minor: Amount | None = None
@@ -193,3 +193,26 @@ class EvidenceForm(Form):
     decline_class: DeclineClass | None = None
     captured: Annotated[bool, Field(strict=True)] | None = None
     disputed: Annotated[bool, Field(strict=True)] | None = None
+
+
+class EvidenceForm(AnswerForm):
+    # The gateway may pass on a provider's body whole.
+    model_config = ConfigDict(extra="ignore")
+
+    transaction_id: Reference
+    provider: Text
+    payment_id: Reference | None = None
+    kind: Kind | None = None
+    merchant_id: Text | None = None
+    order_id: Text | None = None
+
+
+class AnsweredForm(RequestForm):
+    transaction_id: Reference
+    payment_id: Reference
+    provider: Text
+    sent_at: Instant | None = None
+    idempotency_key: Key | None = None
+    method_fingerprint: Text | None = None
+    answer: AnswerForm | None = None
+    opens_payment: Annotated[bool, Field(strict=True)] = False

@@ -29,6 +29,8 @@ class Turn(Struct, gc=False):
 
     delivery: Delivery
     events: list[StoredEvent] = field(default_factory=list)
+    # Of the payment's latest transaction that has one.
+    traceparent: str | None = None
 
 
 class FailedDelivery(Struct):
@@ -52,7 +54,9 @@ def _claiming(rows: str) -> str:
     SELECT (SELECT json_agg(claimed)::text FROM claimed), (
         SELECT json_agg(e ORDER BY sequence)::text
         FROM claimed JOIN payments_worker.events e USING (payment_id)
-        WHERE sequence >= next_sequence AND sequence < next_sequence + {_EVENTS_PER_TURN})"""
+        WHERE sequence >= next_sequence AND sequence < next_sequence + {_EVENTS_PER_TURN}), (
+        SELECT json_object_agg(payment_id, traceparent ORDER BY attempt)
+        FROM claimed JOIN payments_worker.transactions USING (payment_id) WHERE traceparent IS NOT NULL)"""
 
 
 _CLAIM = _claiming(f"{_CLAIMABLE} ORDER BY due_at")
@@ -105,6 +109,8 @@ def claim(
     turns = {delivery.payment_id: Turn(delivery) for delivery in _decode_deliveries(row[0] or "[]")}
     for event in decode_events(row[1] or "[]"):
         turns[event.payment_id].events.append(event)
+    for payment_id, traceparent in (row[2] or {}).items():
+        turns[payment_id].traceparent = traceparent
     return list(turns.values())
 
 

@@ -6,7 +6,7 @@ from ...domain.commands import Cancel, OpenAttempt
 from ...domain.evidence import Answer, Attempt, Evidence, Status
 from ...domain.model import Source
 from ..core import Core
-from ..forms import AttemptForm, EvidenceForm
+from ..forms import AnswerForm, AttemptForm, EvidenceForm
 from ..writing.apply import apply
 from ..writing.changes import Result
 from .evidence import apply_early
@@ -26,8 +26,25 @@ def ask(core: Core, requests: Sequence[OpenAttempt | Cancel]) -> list[Result]:
 
 def gateway_evidence(core: Core, form: EvidenceForm) -> Evidence:
     core.check_provider(form.provider)
+    attempt = (
+        Attempt(merchant_id=form.merchant_id, order_id=form.order_id)
+        if form.merchant_id or form.order_id
+        else None
+    )
+    return Evidence(
+        form.transaction_id,
+        Source.GATEWAY,
+        answer_of(core, form.provider, form),
+        form.provider,
+        form.payment_id,
+        kind=form.kind,
+        attempt=attempt,
+    )
+
+
+def answer_of(core: Core, provider: str, form: AnswerForm) -> Answer:
     if form.status == Status.FAILED and form.decline_class is None:
-        answer = core.adapters[form.provider].read_decline(form.code, form.advice_code)
+        answer = core.adapters[provider].read_decline(form.code, form.advice_code)
     else:
         answer = Answer(Status(form.status), code=form.code, decline_class=form.decline_class)
     answer.amount_minor, answer.currency = form.amount_minor, form.currency
@@ -37,17 +54,4 @@ def gateway_evidence(core: Core, form: EvidenceForm) -> Evidence:
         form.returned_minor,
         form.disputed,
     )
-    attempt = (
-        Attempt(merchant_id=form.merchant_id, order_id=form.order_id)
-        if form.merchant_id or form.order_id
-        else None
-    )
-    return Evidence(
-        form.transaction_id,
-        Source.GATEWAY,
-        answer,
-        form.provider,
-        form.payment_id,
-        kind=form.kind,
-        attempt=attempt,
-    )
+    return answer

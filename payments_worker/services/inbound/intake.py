@@ -60,7 +60,7 @@ def report_timeouts(
     now = core.clock.now()
     receipts, accepted = [], []
     for fields in reports:
-        receipt = Receipt(_named_id(fields))
+        receipt = Receipt(named_id(fields))
         receipts.append(receipt)
         try:
             accepted.append((receipt, _read(core, fields, origin, now)))
@@ -127,6 +127,6 @@ def _read(core: Core, fields: object, origin: Origin, now: datetime) -> Report:
     return report
 
 
-def _named_id(fields: object) -> str | None:
+def named_id(fields: object) -> str | None:
     named = fields.get("transaction_id") if isinstance(fields, dict) else None
     return str(named)[:256] if isinstance(named, (str, int)) and is_storable(str(named)) else None

@@ -25,6 +25,7 @@ from ...store import accounts, inbox, work
 from ...store.database import DatabaseUnavailable
 from ...store.work import Lane
 from ...transport.messages import Job, Operation
+from ...transport.traced import traced
 from ..core import Core
 from ..inbound.evidence import RETRY_AFTER, wake_for_retry
 from ..writing.apply import write, write_locked
@@ -96,7 +97,7 @@ class ProviderCalls:
                 call = Inquiry(Source.INQUIRY, transaction_id, merchant_id, now, lease, payment, version)
                 if policy.growth:
                     timing = _timing(policy, transaction, factor, started)
-                jobs.append(Job(guarded(self._ask(transaction)), *timing, call))
+                jobs.append(_job(self._ask(transaction), transaction, timing, call))
             else:
                 moves.append(Change(Begin(transaction_id), payment, lease))
         return Claim(jobs + self._begin(moves, lease, policy) if moves else jobs, more_in_seconds)
@@ -182,7 +183,7 @@ class ProviderCalls:
                     shorter = min(policy, decision.policy.of(transaction), key=attrgetter("call_deadline"))
                     timing = _timing(shorter, transaction, timeout_factor(transaction), started)
                     jobs.append(
-                        Job(guarded(self._move(source, decision.payment, transaction)), *timing, call)
+                        _job(self._move(source, decision.payment, transaction), transaction, timing, call)
                     )
         except DatabaseUnavailable:
             # A batch may be written in parts, and the calls of those that were committed must leave.
@@ -237,6 +238,15 @@ class ProviderCalls:
 
     def _wake(self, at: datetime, now: datetime) -> None:
         self._core.waker.wake([Wakeup.at(*self._lane, at, now)], now)
+
+
+def _job(
+    operation: Operation[Answer], transaction: Transaction, timing: tuple[float, float, float], call: Call
+) -> Job:
+    traced_call = traced(
+        guarded(operation), transaction.traceparent, call.source, transaction_id=transaction.id
+    )
+    return Job(traced_call, *timing, call)
 
 
 def _timing(

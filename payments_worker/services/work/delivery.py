@@ -17,6 +17,7 @@ from ...store import deliveries
 from ...store.deliveries import FailedDelivery, Turn
 from ...store.events import StoredEvent, envelope
 from ...transport.messages import Job, NoReply, Operation, Request
+from ...transport.traced import traced
 from ...transport.webhooks import signed_headers
 from ..core import Core
 from .admission import past_breaker
@@ -42,7 +43,11 @@ class Deliveries:
         deadline = time.monotonic() + (connect + read).total_seconds()
         turns, more_in_seconds = self._take_turns(most, now, now + connect + read + WRITE_MARGIN)
         timing = (connect.total_seconds(), read.total_seconds(), deadline)
-        jobs = [Job(self._push(turn, self._settings.url, now), *timing, turn) for turn in turns]
+        jobs = []
+        for turn in turns:
+            push = self._push(turn, self._settings.url, now)
+            push = traced(push, turn.traceparent, "event", payment_id=turn.delivery.payment_id)
+            jobs.append(Job(push, *timing, turn))
         return Claim(jobs, more_in_seconds)
 
     def record(self, jobs: list[Job]) -> dict[str, str]:

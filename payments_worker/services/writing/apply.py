@@ -13,10 +13,12 @@ from ...domain.intents import WRITE_MARGIN
 from ...domain.machines import Hold
 from ...domain.model import Payment, Queue
 from ...domain.sends import OUR_ATTEMPTS
+from ...runtime import closings
 from ...runtime.redis_link import RedisUnavailable
 from ...runtime.wakeups import Wakeup
 from ...store import payments, writes
 from ...store.database import DatabaseUnavailable
+from ...telemetry import tracing
 from ..core import Core
 from .changes import Change, Result
 from .grouping import Group, group_by_payment
@@ -178,6 +180,9 @@ def _after_commit(core: Core, batch: writes.Batch, now: datetime) -> None:
     ):
         wakeups.add(Wakeup(Queue.MAINTENANCE))
     core.waker.wake(wakeups, now)
+    closings.announce(core.redis, [each.id for each in batch.changed_transactions if not each.is_open])
+    written = (*batch.new_transactions, *batch.changed_transactions)
+    traces = {each.id: tracing.log_fields(each.traceparent) for each in written if each.traceparent}
     for entry in batch.history:
         log.info(
             f"transaction.{entry.action}",
@@ -186,6 +191,8 @@ def _after_commit(core: Core, batch: writes.Batch, now: datetime) -> None:
             source=entry.source,
             status=entry.status,
             state=entry.state,
+            **traces.get(entry.transaction_id or "", {}),
         )
     for case in batch.opened_cases:
-        log.warning("case.opened", transaction_id=case.transaction_id, reason=case.reason)
+        trace = traces.get(case.transaction_id or "", {})
+        log.warning("case.opened", transaction_id=case.transaction_id, reason=case.reason, **trace)

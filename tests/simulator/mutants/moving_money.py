@@ -34,8 +34,8 @@ MUTANTS = [
         (
             "a cancel alone makes its payment known",
             "domain/reports",
-            "if first is None and not payment.cancelled_at:",
-            "if first is None:",
+            "if first is None and not (payment.cancelled_at or attempt.opens_payment):",
+            "if first is None and not attempt.opens_payment:",
         ),
         ("late_success = reverse", "domain/reversals", "return ReversalReason.LATE", "return None"),
         (
