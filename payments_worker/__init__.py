@@ -4,6 +4,7 @@ Importing this package loads the gateway's client and no server library.
 """
 
 from payments_worker.client.api import Client
+from payments_worker.client.async_api import AsyncClient
 from payments_worker.client.errors import (
     ApiError,
     ClientError,
@@ -21,6 +22,7 @@ from payments_worker.client.spread import merchant_delay_seconds
 
 __all__ = [
     "ApiError",
+    "AsyncClient",
     "Client",
     "ClientError",
     "Conflict",

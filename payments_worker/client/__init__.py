@@ -1,1 +1,1 @@
-"""The gateway's side. Modules here import only requests and the standard library as they load."""
+"""The gateway's side. It runs on Python 3.10, and loads only requests and the standard library."""

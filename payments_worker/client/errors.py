@@ -58,6 +58,7 @@ class OutcomeUnknown(Exception):
 
     When `reported` is false, `report_error` says why, and `report` is the JSON-ready report to keep
     and send later. It includes the stored request, if there is one, so do not log it.
+    `outcome` is the transaction as payments-worker had it when the hook's `wait` ended.
     """
 
     def __init__(
@@ -67,5 +68,6 @@ class OutcomeUnknown(Exception):
         self.report = report or {}
         self.report_error = report_error
         self.reported = report_error is None
+        self.outcome: dict[str, Any] | None = None
         self.transaction_id: str = self.report.get("transaction_id", "")
         self.timeout_type: str = self.report.get("timeout_type", "")

@@ -1,10 +1,10 @@
 """The two ways to receive events: verify a delivery, or follow the feed."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from typing import Any, Protocol
 
 from payments_worker.client.errors import InvalidEvent
-from payments_worker.client.http import Json
+from payments_worker.client.wire import Json
 
 
 class Headers(Protocol):
@@ -49,6 +49,25 @@ class Feed:
         while True:
             page = self._fetch(self.cursor)
             yield from page["events"]
+            self.cursor = page["next"]
+            if not page["events"]:
+                return
+
+
+class AsyncFeed:
+    """As `Feed`, for `async for`."""
+
+    def __init__(
+        self, fetch: Callable[[str | int | None], Awaitable[Json]], cursor: str | int | None
+    ) -> None:
+        self._fetch = fetch
+        self.cursor = cursor
+
+    async def __aiter__(self) -> AsyncIterator[Json]:
+        while True:
+            page = await self._fetch(self.cursor)
+            for event in page["events"]:
+                yield event
             self.cursor = page["next"]
             if not page["events"]:
                 return

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from payments_worker.client import fields
+
 HEADER = "Idempotency-Key"
-LENGTH_MAX = 300
 
 
 class SentKeys:
@@ -26,7 +27,8 @@ class SentKeys:
             # A provider may take its key in the body, or want the header quoted.
             return stated if self._seen <= {None, stated, f'"{stated}"', stated.strip('"')} else None
         key = next(iter(self._seen)) if len(self._seen) == 1 else None
-        return key if key and key.strip() and key.isprintable() and len(key) <= LENGTH_MAX else None
+        # A key that the API would refuse must not cost us the report.
+        return None if fields.REPORT["idempotency_key"](key) else key
 
 
 def key_in(*layers: Mapping[str, Any] | None) -> str | None:

@@ -1,13 +1,15 @@
 """Holds a transaction's Redis lock for the gateway, without letting a sick Redis hold up checkout."""
 
+import inspect
 import logging
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from concurrent import futures
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from payments_worker.client.errors import TransactionBusy
+from payments_worker.client.wire import Link, running
 
 if TYPE_CHECKING:
     from redis import Redis
@@ -17,50 +19,59 @@ REDIS_WAIT_SECONDS = 0.5
 log = logging.getLogger("payments_worker.client")
 
 
-@contextmanager
-def transaction_lock(redis: "Redis", transaction_id: str, expire_seconds: int) -> Iterator[None]:
-    """Run the block under the lock. If Redis does not answer, warn and run it anyway: the lock is a
-    courtesy, and payments-worker guards its records in PostgreSQL."""
-    import redis_lock
+class TransactionLock:
+    """If Redis does not answer, we warn and go on: the lock is a courtesy, and payments-worker guards
+    its records in PostgreSQL."""
 
-    if expire_seconds < 1:
-        raise ValueError("lock_seconds must be 1 or more, or a crash would leave the lock held for ever")
-    lock = redis_lock.Lock(redis, "txn:" + transaction_id, expire=expire_seconds)
-    acquired: Future[bool] = Future()
-    finished = threading.Event()
+    def __init__(self, link: Link, redis: "Redis", expire_seconds: int) -> None:
+        import redis_lock
 
-    def hold() -> None:
+        if expire_seconds < 1:
+            raise ValueError("lock_seconds must be 1 or more, or a crash would leave the lock held for ever")
+        if inspect.iscoroutinefunction(redis.execute_command):
+            raise TypeError("redis must be a redis.Redis, also under asyncio: it is used from a thread")
+        self._link = link
+        self._new_lock = partial(redis_lock.Lock, redis, expire=expire_seconds)
+        self._acquired, self._released = running(), running()
+        self._finished = threading.Event()
+
+    async def acquire(self, transaction_id: str) -> None:
+        # The gateway's Redis client has timeouts and retries of its own, so it runs on a thread that we
+        # can stop waiting for. That thread also frees a lock that was granted after we gave up.
+        threading.Thread(
+            target=self._hold, args=(transaction_id,), name="payments-worker-lock", daemon=True
+        ).start()
         try:
-            acquired.set_result(lock.acquire(blocking=False))
+            is_taken = not await self._link.result(self._acquired, REDIS_WAIT_SECONDS)
         except Exception as error:
-            acquired.set_exception(error)
+            log.warning("Redis gave no lock on %r, so it is sent without one: %r", transaction_id, error)
             return
-        if acquired.result():
-            finished.wait()
-            try:
-                lock.release()
-            except Exception as error:
-                log.warning("The lock on %r expired or could not be released: %r", transaction_id, error)
-
-    # The gateway's Redis client has timeouts and retries of its own, so it runs on a thread that we
-    # can stop waiting for. That thread also frees a lock that was granted after we gave up.
-    holder = threading.Thread(target=hold, name="payments-worker-lock", daemon=True)
-    holder.start()
-    try:
-        if _is_taken(acquired, transaction_id):
+        except BaseException:
+            self.let_go()
+            raise
+        if is_taken:
             raise TransactionBusy(
                 f"transaction {transaction_id!r} is locked by another process, which may be sending it"
             )
-        yield
-    finally:
-        finished.set()
-        if acquired.done():
-            holder.join(REDIS_WAIT_SECONDS)
 
+    def let_go(self) -> None:
+        self._finished.set()
 
-def _is_taken(acquired: Future[bool], transaction_id: str) -> bool:
-    try:
-        return not acquired.result(REDIS_WAIT_SECONDS)
-    except Exception as error:
-        log.warning("Redis gave no lock on %r, so it is sent without one: %r", transaction_id, error)
-        return False
+    async def released(self) -> None:
+        if self._acquired.done():
+            with suppress(futures.TimeoutError):
+                await self._link.result(self._released, REDIS_WAIT_SECONDS)
+
+    def _hold(self, transaction_id: str) -> None:
+        try:
+            lock = self._new_lock("txn:" + transaction_id)
+            self._acquired.set_result(lock.acquire(blocking=False))
+            if self._acquired.result():
+                self._finished.wait()
+                lock.release()
+        except Exception as error:
+            if self._acquired.done():
+                log.warning("The lock on %r expired or could not be released: %r", transaction_id, error)
+            else:
+                self._acquired.set_exception(error)
+        self._released.set_result(None)

@@ -16,7 +16,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
-from ..client.timeouts import timeout_type
+from ..client.failures import timeout_type
 from ..domain.model import TimeoutType
 from ..settings.connection import Connection
 from .loop import USER_AGENT, Call, LoopTransport, check_size

@@ -93,6 +93,7 @@ def test_the_hook_reports_every_field_that_the_api_takes(served, client, sandbox
         "renewal": True,
     }
     requests = {"request": {"card": "tok"}, "alternate_requests": {"van_b": {"card": "tok"}}}
+    requests |= {"expected_by": served.clock.time, "traceparent": f"00-{'a' * 32}-{'b' * 16}-01"}
     essentials = {"transaction_id": "t-1", "provider": "van_a", **MONEY}
     sandbox.configure(outage="error")
 

@@ -11,12 +11,14 @@ from types import SimpleNamespace
 import pytest
 
 from payments_worker import Client
+from payments_worker.client import outbox
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         raw = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = SimpleNamespace(path=self.path, headers=self.headers, body=json.loads(raw or "null"))
+        body = json.loads(raw or "null") if "json" in self.headers.get("Content-Type", "json") else raw
+        request = SimpleNamespace(path=self.path, headers=self.headers, body=body)
         self.server.seen.append(request)
         script = self.server.script
         step = script.pop(0) if len(script) > 1 else script[0]
@@ -82,6 +84,8 @@ def serve():
         return server
 
     yield start
+    # Or they would go on calling ports that are no longer ours.
+    outbox.close_all(0)
     for server in servers:
         server.stopping.set()
         server.shutdown()
@@ -90,7 +94,7 @@ def serve():
 
 @pytest.fixture
 def api(serve):
-    return serve((202, {"state": "TIMEOUT"}))
+    return serve(lambda request: (200, {"results": []}) if isinstance(request.body, list) else (202, {}))
 
 
 @pytest.fixture

@@ -130,6 +130,7 @@ def test_routing_is_served_stale_until_the_api_returns(serve):
 
 
 def test_routing_is_cached_and_so_is_its_absence(client, api, serve):
+    api.script[:] = [(200, {"providers": {}})]
     client.routing().clear()
     assert client.routing()
     down = serve((503, {}))

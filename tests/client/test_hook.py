@@ -12,7 +12,7 @@ import requests
 from requests.adapters import HTTPAdapter
 from urllib3 import Retry
 
-from payments_worker import Client, OutcomeUnknown, TransactionBusy, Unavailable
+from payments_worker import Client, InvalidRequest, OutcomeUnknown, TransactionBusy, Unavailable
 from payments_worker.client import lock
 from tests.support.waiting import wait_for
 
@@ -194,11 +194,21 @@ def test_a_worker_told_to_exit_in_mid_call_reports_and_exits(client, api):
 
 
 @pytest.mark.parametrize(
-    "mistake", [{"amount_minor": 49.9}, {"paymentid": "p"}, {"request": {"a": Decimal(1)}}]
+    ("mistake", "named"),
+    [
+        ({"amount_minor": 49.9}, "amount_minor"),
+        ({"paymentid": "p"}, "paymentid"),
+        ({"kind": "payment"}, "kind"),
+        ({"currency": "EURO"}, "currency"),
+        ({"request": {"a": Decimal(1)}}, "Decimal"),
+        ({"wait": 31}, "wait"),
+        ({"declines": [KeyError]}, "declines"),
+        ({"unknown_if": "PROVIDER_ERROR"}, "unknown_if"),
+    ],
 )
-def test_a_faulty_report_is_refused_before_money_moves(client, serve, mistake):
+def test_a_faulty_report_is_refused_before_money_moves(client, serve, mistake, named):
     provider = serve(APPROVED)
-    with pytest.raises(TypeError):
+    with pytest.raises((InvalidRequest, TypeError, ValueError), match=named):
         charge(client, provider.url, **mistake)
     assert provider.seen == []
 

@@ -2,19 +2,21 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 import redis
 from msgspec import structs
 
-from payments_worker import Client, OutcomeUnknown
+from payments_worker import Client, Conflict
 from payments_worker.domain.events import EventType, PaymentData, TransactionData
 from payments_worker.domain.model import PaymentState
-from payments_worker.services.forms import EvidenceForm, ReportForm
+from payments_worker.services.forms import AnsweredForm, EvidenceForm, ReportForm
 from payments_worker.transport.webhooks import signed_headers
 from tests.support import config
 from tests.support.pages import DOCS, README, snippets
+from tests.support.waiting import wait_for
 
 PAGE = (DOCS / "integration.md").read_text()
 
@@ -77,23 +79,27 @@ def test_the_python_snippets_integrate_a_gateway(served, gateway, sandbox, redis
     assert page["on_event"](body, headers)["type"] == "transaction.succeeded"
 
 
-def test_the_readmes_snippet_reports_a_timeout(served, sandbox):
+def test_the_readmes_snippet_ends_a_lost_reply_as_a_success(served, sandbox, capsys):
     (snippet,) = snippets(README, "python")
     sandbox.script("p_8841:1", sends=["reset"])
-    names = {
-        "client": Client(served.url, config.GATEWAY),
-        "provider_url": f"{sandbox.url}/transactions",
-        "body": {"transaction_id": "p_8841:1", "amount_minor": 4990, "currency": "EUR"},
-    }
+    client = Client(served.url, config.GATEWAY, checkout_timeout=60)
+    names = {"client": client, "provider_url": f"{sandbox.url}/transactions", "card_token": "tok"}
+    for provider in served.providers:
+        served.seed("p_8841:1", provider)
 
-    with pytest.raises(OutcomeUnknown):
+    with ThreadPoolExecutor() as customer:
+        paying = customer.submit(exec, snippet.replace("wait=2", "wait=30"), names)
+        wait_for(lambda: served.run(seconds=0) or paying.done(), timeout=60)
+        paying.result()
+
+    assert "SUCCESS" in capsys.readouterr().out.splitlines()
+    with pytest.raises(Conflict):
         exec(snippet, names)
-
-    assert served.state("p_8841:1") == "TIMEOUT"
+    assert sandbox.standing("p_8841:1") == len(sandbox.calls()) == 1
 
 
 def test_the_page_names_every_field_and_event():
-    names = [*ReportForm.model_fields, *EvidenceForm.model_fields, *EventType]
+    names = [*ReportForm.model_fields, *EvidenceForm.model_fields, *AnsweredForm.model_fields, *EventType]
     names += [f"payment.{state}" for state in PaymentState]
     names += [each.name for data in (TransactionData, PaymentData) for each in structs.fields(data)]
 

@@ -1,0 +1,1 @@
+../../../payments_worker/__init__.py
