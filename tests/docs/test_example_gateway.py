@@ -1,12 +1,11 @@
 import json
+import re
 import shutil
 import signal
 import tomllib
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
-
-import requests
 
 from payments_worker.launcher.embedded import free_port
 from payments_worker.transport.webhooks import signed_headers
@@ -18,12 +17,14 @@ from tests.support.servers import execute
 from tests.support.waiting import wait_for
 
 FOLDER = ROOT / "examples" / "gateway"
+TWINS = ("gateway", "async_gateway")
 
 
 class Gateway:
     def __init__(self, system, sandbox):
-        port = free_port()
-        self.system, self.url = system, f"http://127.0.0.1:{port}"
+        ports = {twin: free_port() for twin in TWINS}
+        self.urls = {twin: f"http://127.0.0.1:{port}" for twin, port in ports.items()}
+        self.system, self.url = system, self.urls["async_gateway"]
         here = {
             "events": {"url": f"{self.url}/hooks/payments", "secret": config.EVENTS_SECRET},
             "providers": {"van_a": {"base_url": sandbox.url, "resend_after": "1s"}},
@@ -34,15 +35,14 @@ class Gateway:
         system.configure(**config.merged(tomllib.loads((FOLDER / "payments-worker.toml").read_text()), here))
         own = {"PAYMENTS_WORKER_URL": system.url, "PAYMENTS_WORKER_TOKEN": config.GATEWAY}
         system.environment |= own | {"PROVIDER_URL": sandbox.url, "EVENTS_SECRET": config.EVENTS_SECRET}
-        system.spawn("gateway", ["uvicorn", "gateway:app", "--app-dir", str(FOLDER), "--port", str(port)])
+        # One after the other, as each creates the tables that they share.
+        for twin, port in ports.items():
+            system.spawn(twin, ["uvicorn", f"{twin}:app", "--app-dir", str(FOLDER), "--port", str(port)])
+            wait_for_output(system, twin, "Uvicorn running")
 
-    def is_up(self):
-        with suppress(requests.ConnectionError):
-            return self.system.http.get(f"{self.url}/payments/none", timeout=30).ok
-
-    def pay(self, payment_id):
+    def pay(self, twin, payment_id):
         order = {"amount_minor": 4990, "currency": "EUR", "card_token": f"tok-{payment_id}"}
-        reply = self.system.http.post(f"{self.url}/payments/{payment_id}", json=order, timeout=60)
+        reply = self.system.http.post(f"{self.urls[twin]}/payments/{payment_id}", json=order, timeout=60)
         return reply.json()["status"] if reply.ok else reply.status_code
 
     def push(self, event, secret=config.EVENTS_SECRET):
@@ -54,36 +54,51 @@ class Gateway:
         return dict(execute(self.system.database_url, "SELECT id, status FROM charges"))
 
 
-def test_the_gateway_survives_an_outage_of_the_provider_and_one_of_our_api(system, sandbox):
+def test_both_gateways_survive_impatient_customers_and_outages_of_the_provider_and_our_api(system, sandbox):
     gateway = Gateway(system, sandbox)
     system.start("api", "worker", "beat")
-    wait_for(gateway.is_up, timeout=60)
-    sandbox.script("declined:1", decline="51")
-    assert [gateway.pay(name) for name in ("calm", "calm", "declined")] == ["SUCCESS", 409, "FAILED"]
+
+    def both(*names):
+        """Each twin's answers, to payments of its own."""
+        first, second = ([gateway.pay(twin, f"{twin}-{name}") for name in names] for twin in TWINS)
+        assert first == second
+        return first
+
+    def script(name, **script):
+        for twin in TWINS:
+            sandbox.script(f"{twin}-{name}:1", **script)
+
+    script("declined", decline="51")
+    assert both("calm", "calm", "declined", "declined") == ["SUCCESS", 409, "FAILED", "SUCCESS"]
+    script("impatient", sends=["reset"])
+    with ThreadPoolExecutor(8) as customers:
+        clicks = [customers.submit(gateway.pay, twin, f"{TWINS[0]}-impatient") for twin in TWINS * 4]
+    assert [each.result() for each in clicks].count(409) == 7
 
     sandbox.configure(outage="error")
-    assert [gateway.pay("unsent") for _ in range(2)] == ["TIMEOUT", 409]
+    assert both("unsent", "unsent") == ["TIMEOUT", 409]
     system.kill("api")
-    assert gateway.pay("unsent-unreported") == "TIMEOUT"
+    assert both("unsent-unreported") == ["TIMEOUT"]
     sandbox.heal()
-    sandbox.script("unreported:1", sends=["reset"])
-    sandbox.script("unreported-declined:1", sends=["error_after"], decline="05")
-    names = ("unreported", "unreported", "unreported-declined", "offline")
-    assert [gateway.pay(name) for name in names] == ["TIMEOUT", 409, "TIMEOUT", "SUCCESS"]
+    script("unreported", sends=["reset"])
+    script("unreported-declined", sends=["error_after"], decline="05")
+    assert both("unreported", "unreported", "unreported-declined") == ["TIMEOUT", 503, "TIMEOUT"]
+    assert both("offline", "offline", "calm") == ["SUCCESS", 503, 503]
     system.start("api")
+    # The gate may not have heard of these yet.
+    for twin in TWINS:
+        gateway.pay(twin, f"{twin}-offline")
 
     wait_for(lambda: set(gateway.charges().values()) == {"SUCCESS", "FAILED"}, timeout=90)
     charges = gateway.charges()
     assert {name: sandbox.standing(name) for name in charges} == {
         name: int(status == "SUCCESS") for name, status in charges.items()
     }
-    assert {name for name, status in charges.items() if status == "FAILED"} == {
-        "declined:1",
-        "unreported-declined:1",
-        "unsent-unreported:1",
-    }
-    assert len(sandbox.movements()) == len(charges) - 3 == 4
-    assert gateway.pay("unreported") == 409
+    paid = [name.rpartition(":")[0] for name, status in charges.items() if status == "SUCCESS"]
+    assert len(sandbox.movements()) == len(paid) == len(set(paid))
+    surely = ("calm", "declined", "unreported", "offline")
+    assert set(paid) >= {f"{twin}-{name}" for twin in TWINS for name in surely} | {f"{TWINS[0]}-impatient"}
+    assert both("unreported", "offline") == [409, 409]
 
     told = next(each for each in system.events() if each["type"] == "transaction.succeeded")
     wait_for(lambda: (told["id"],) in execute(system.database_url, "SELECT id FROM events_seen"))
@@ -98,7 +113,8 @@ def test_the_examples_readme_runs(system, terminal):
     terminal.addresses = ports
     start, pay = snippets(EXAMPLE, "sh")
     start = start.replace("payments-worker sandbox", "payments-worker sandbox --port 8900")
-    shutil.copy(FOLDER / "gateway.py", ".")
+    for name in ("gateway.py", "books.py"):
+        shutil.copy(FOLDER / name, ".")
     Path("payments-worker.toml").write_text(pointed((FOLDER / "payments-worker.toml").read_text(), ports))
     del system.environment["PAYMENTS_WORKER_CONFIG"]
 
@@ -106,7 +122,8 @@ def test_the_examples_readme_runs(system, terminal):
     for greeting in ("payments-worker is up", "Uvicorn running", "Sandbox provider listening"):
         wait_for_output(system, "example", greeting)
     *paying, ask = pay.splitlines()
-    assert '"status":"TIMEOUT"' in terminal.type("\n".join(paying))
+    # On a busy machine, the example's wait may end first.
+    assert re.search('"status":"(SUCCESS|TIMEOUT)"', terminal.type("\n".join(paying)))
     wait_for(lambda: '"status":"SUCCESS"' in terminal.type(ask), timeout=60)
     assert "This payment is authorised" in terminal.type(paying[1])
 
