@@ -27,7 +27,7 @@ def release(decision: Decision, transaction: Transaction, command: Release) -> N
     if doubting is None or doubting.since > command.heard_by:
         return
     lookups.stop_waiting(transaction)
-    was_doubted = command.doubted_until is not None and doubting.since <= command.doubted_until
+    was_doubted = command.doubted_until is not None and (began_at or doubting.since) <= command.doubted_until
     if doubting.hold is not Hold.CONTROL or was_doubted:
         source = Source.OPERATOR if command.actor else Source.WORKER
         reason = command.reason or "the look-up works, so we ask afresh"

@@ -20,7 +20,8 @@ ADD_CONTROLS = """
     SELECT each ->> 0, each ->> 1, each ->> 2, CAST(each ->> 3 AS smallint), :now, each ->> 4
     FROM json_array_elements(:controls) each"""
 
-# After a miss, the time of the next question stays as it was planned.
+# After a miss, the time of the next question stays as it was planned. A look-up that was blind counts as
+# having missed until the moment that it is found to work.
 RECORD_ANSWERS = """
     INSERT INTO payments_worker.lookups AS stored (provider, account, kind, found_at, missed_at, blind_at)
     SELECT lookup ->> 0, lookup ->> 1, lookup ->> 2, max(began_at) FILTER (WHERE found),
@@ -30,7 +31,9 @@ RECORD_ANSWERS = """
     GROUP BY 1, 2, 3 ORDER BY 1, 2, 3
     ON CONFLICT (provider, account, kind) DO UPDATE SET found_at = greatest(stored.found_at,
         excluded.found_at),
-        missed_at = greatest(stored.missed_at, excluded.missed_at),
+        missed_at = greatest(stored.missed_at, excluded.missed_at,
+            CASE WHEN stored.blind_at > coalesce(stored.found_at, '-infinity')
+                THEN excluded.found_at - interval '1 microsecond' END),
         blind_at = greatest(stored.blind_at, excluded.blind_at),
         ask_after = CASE WHEN excluded.found_at IS NULL THEN stored.ask_after END"""
 

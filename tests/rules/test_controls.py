@@ -1,10 +1,14 @@
 """Rule 17: not-found needs a look-up that works."""
 
+from datetime import timedelta
+
 import pytest
 
+from payments_worker.domain.commands import AskControl
 from payments_worker.services.inbound import intake
 from payments_worker.services.monitoring import conditions
 from payments_worker.services.work import holds
+from payments_worker.services.writing.apply import apply
 
 from .helpers import REQUEST, paid
 
@@ -139,3 +143,28 @@ def test_a_decline_of_our_own_resend_vouches_for_nothing(world):
     report_many(world, arrived=False)
     world.run(minutes=12)
     assert held(world) == [("no_control", 40)]
+
+
+@pytest.mark.parametrize("is_recorded_late", [False, True])
+def test_a_not_found_from_just_before_the_look_up_recovers_is_not_believed(world, is_recorded_late):
+    paid(world, "earlier")
+    world.van_a.configure({"lookup_blind": True})
+    world.report("first")
+    world.run(minutes=12)
+    world.seed("t")
+    world.report("t", request=REQUEST)
+    world.run(seconds=29)
+    world.clock.time += timedelta(seconds=5)
+    called = world.call(world.claim())
+    if not is_recorded_late:
+        world.record(called)
+
+    world.van_a.configure({"lookup_blind": False})
+    world.clock.time += timedelta(seconds=1)
+    apply(world.core, [AskControl("earlier")])
+    world.run(seconds=1)
+    if is_recorded_late:
+        world.record(called)
+    world.run(minutes=10)
+
+    assert (world.state("t"), world.calls("t", "send")) == ("SUCCESS", [])
