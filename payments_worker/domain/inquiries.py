@@ -79,7 +79,8 @@ def note_not_found(transaction: Transaction, began_at: datetime, quiet_since: da
     """Gives whether the inquiry before it said the same."""
     earlier_at = transaction.inquiring.not_found_at
     transaction.inquiring.not_found_at = began_at if began_at >= quiet_since else None
-    transaction.inquiring.is_processing = False
+    # About what is pending, it is likelier a blind look-up than news.
+    transaction.inquiring.is_processing &= transaction.inquiring.phase is InquiryPhase.PENDING
     return earlier_at is not None and earlier_at < began_at
 
 

@@ -141,6 +141,13 @@ def _learn(
         inquiries.note_processing(transaction, answer)
     if books and source is not Source.INQUIRY and transaction.books != books:
         _ask_if_unclear(decision, transaction, answer, balance, returned_before)
+    if (
+        source is not Source.INQUIRY
+        and answer.returned_minor is not None
+        and _shows_less_returned(transaction, answer)
+    ):
+        # It may only be late, or a refund may have failed.
+        inquiries.ask_again(decision, transaction, transaction.inquiring.extra_at or decision.now)
     _watch_undoing(decision, transaction, answer, is_fresh)
 
 
@@ -296,20 +303,25 @@ def _watch_undoing(decision: Decision, transaction: Transaction, answer: Answer,
             f"A movement{f' ({own_id})' if own_id else ''} has been undone. Now: {_amounts(transaction)}."
         )
         decision.open_case_once(transaction, CaseReason.MOVEMENT_UNDONE, detail)
-    elif is_fresh and answer.status is Status.SUCCESS and transaction.returned_minor:
-        # Many providers show a refund only under its own id, so only their own earlier word counts.
-        returns = [
-            transaction.paid_minor if each.amount_minor is None else each.amount_minor
-            for each in in_force(transaction.books)
-            if each.witness is Witness.PROVIDER and each.movement in RETURNS
-            if each.execution in (None, answer.provider_reference)
-        ]
-        shown = answer.returned_minor
-        if shown is None and transaction.state is State.REVERSED and not answer.others:
-            shown = 0
-        if shown is not None and shown < max(returns, default=0):
-            detail = f"The provider now shows less gone back than it had told us: {_amounts(transaction)}."
-            decision.open_case_once(transaction, CaseReason.MOVEMENT_UNDONE, detail)
+    elif is_fresh and _shows_less_returned(transaction, answer):
+        detail = f"The provider now shows less gone back than it had told us: {_amounts(transaction)}."
+        decision.open_case_once(transaction, CaseReason.MOVEMENT_UNDONE, detail)
+
+
+def _shows_less_returned(transaction: Transaction, answer: Answer) -> bool:
+    if answer.status is not Status.SUCCESS or not transaction.returned_minor:
+        return False
+    # Many providers show a refund only under its own id, so only their own earlier word counts.
+    returns = [
+        transaction.paid_minor if each.amount_minor is None else each.amount_minor
+        for each in in_force(transaction.books)
+        if each.witness is Witness.PROVIDER and each.movement in RETURNS
+        if each.execution in (None, answer.provider_reference)
+    ]
+    shown = answer.returned_minor
+    if shown is None and transaction.state is State.REVERSED and not answer.others:
+        shown = 0
+    return shown is not None and shown < max(returns, default=0)
 
 
 def _amounts(transaction: Transaction) -> str:

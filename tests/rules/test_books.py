@@ -4,10 +4,13 @@ from itertools import permutations
 
 import pytest
 
+from payments_worker.domain.commands import Settle
 from payments_worker.domain.evidence import Answer, Evidence, Status
 from payments_worker.domain.model import Source, State
+from payments_worker.domain.settlement.rows import Effect, Row
 from payments_worker.services.inbound import evidence
 from payments_worker.services.operating import operators
+from payments_worker.services.writing.apply import apply
 
 from .helpers import amounts, last_event, ledger_amounts, paid
 
@@ -299,3 +302,33 @@ def test_the_order_of_arrival_does_not_matter_and_the_same_news_counts_once(with
         hear(world, f"t{number}", *order, order[0])
         found = world.transaction(f"t{number}")
         assert (amounts(world, f"t{number}"), found.contested) == (expected, False), order
+
+
+def test_a_callback_that_shows_less_gone_back_is_looked_into(world):
+    paid(world, "t")
+    world.van_a.befall("t", "refund", world.seconds, amount_minor=100)
+    world.callback("t", "SUCCESS", returned_minor=100)
+    world.van_a.befall("t", "fail_refund", world.seconds)
+    world.callback("t", "SUCCESS", returned_minor=0)
+    world.run(seconds=1)
+
+    assert world.cases() == [("t", "movement_undone")]
+
+
+def test_a_capture_in_part_counts_after_an_operator_has_resolved_the_hold(with_van_a):
+    world = with_van_a(has_inquiry=False)
+    world.report("t")
+    operators.resolve(world.core, ["t"], State.SUCCESS, "oncall", "the desk sees the hold")
+    world.report("c", kind="capture", original_transaction_id="t", amount_minor=3000)
+    world.callback("c", "SUCCESS", amount_minor=3000)
+    world.run(seconds=1)
+
+    assert amounts(world, "t") == ("SUCCESS", 3000, 0)
+
+
+def test_a_row_in_the_wrong_units_is_corrected_by_one_that_we_already_had(world):
+    paid(world, "t")
+    for run, amount_minor in enumerate((4990, 499_000, 4990), start=1):
+        apply(world.core, [Settle("t", run, "report.csv", [Row(2, Effect.SUCCESS, amount_minor, "EUR")])])
+
+    assert (world.transaction("t").contested, world.cases()) == (False, [])

@@ -79,3 +79,14 @@ def test_an_accepted_reversal_is_pending_too(with_van_a):
 
 
 ACCEPTED = {"statuses": {"REVERSED": "PROCESSING"}}
+
+
+def test_a_blind_look_up_does_not_get_what_is_pending_given_up(with_van_a):
+    world = with_van_a(give_up_within="2h")
+    world.seed("t", status="PROCESSING")
+    world.report("t")
+    world.run(minutes=10)
+    world.van_a.configure({"lookup_blind": True})
+    world.run(hours=1)
+
+    assert (world.events("t"), world.calls("t", "reversal")) == (["checking", "pending"], [])

@@ -92,9 +92,12 @@ def execution_of(
     matches, separate = bool(right or taken), any(each.separate for each in entries)
     captured = True if taken or Movement.TAKEN in told else False if Movement.HELD in told else None
     paid = (taken or amount_minor) if matches else _largest(wrong)
-    for entry in right:
-        if entry.witness is Witness.OPERATOR:
+    for entry in entries if right else ():
+        if entry.witness is Witness.OPERATOR and entry in right:
             paid = entry.amount_minor or 0
+        elif entry.movement is Movement.CAPTURED and taken:
+            # An operator spoke of the hold, and this came after.
+            paid = taken
     if not moves:
         return (
             Execution(reference, separate, matches, paid, 0, captured, False, wrong)

@@ -137,7 +137,20 @@ def merge(books: Books, arrived: Sequence[Entry], amount_minor: int) -> tuple[Bo
     corrections = {key: each for key, each in new.items() if not _is_wrong(each, amount_minor)}
     for index, position in _pairs(wrong, corrections, lambda each: each.movement):
         known[index] = replace(known[index], corrected_in=new[position].runs[0])
+    # A right row that we already had corrects only itself in other units: any other may be a real one.
+    misread = {
+        key: each for key, each in wrong.items() if known[key].counts and _is_scaled(each, amount_minor)
+    }
+    again = {
+        key: each for key, each in enumerate(arrived) if key not in new and not _is_wrong(each, amount_minor)
+    }
+    for index, position in _pairs(misread, again, lambda each: each.movement):
+        known[index] = replace(known[index], corrected_in=arrived[position].runs[0])
     return (*known, *new.values()), merged
+
+
+def _is_scaled(entry: Entry, amount_minor: int) -> bool:
+    return str(entry.amount_minor).rstrip("0") == str(amount_minor).rstrip("0") and entry.currency is None
 
 
 def _is_wrong(entry: Entry, amount_minor: int) -> bool:

@@ -44,7 +44,7 @@ def settle(decision: Decision, transaction: Transaction, command: Settle) -> Non
     )
     opened_before = len(decision.cases_opened)
     # An old report must not undo what an operator has decided since, knowing of it.
-    if new or transaction.is_open:
+    if new or transaction.is_open or any(each.corrected_in == command.run for each in transaction.books):
         _follow(decision, transaction, before, listing, f"listed in {command.source}")
     if any(entry.movement is Movement.RESTORED for entry in merged if id(entry) in new):
         detail = "Money that had gone back has come in again."
