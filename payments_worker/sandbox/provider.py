@@ -179,14 +179,15 @@ class Provider:
         incidents.befall(self._bank, transaction_id, incident, parse(Target, target), now)
 
     def call_back(self, transaction_id: str, now: float) -> None:
-        """Makes a callback with the transaction's present status due now, whatever its script says."""
+        """Makes a callback about each execution as it is now, whatever the script says."""
         self.catch_up(now)
-        execution = leading(self.ledger.executions(transaction_id))
-        if execution is None:
+        executions = self.ledger.executions(transaction_id)
+        if not executions:
             raise SandboxError(f"{transaction_id!r} is not in the ledger: seed or send it first")
         if not self.settings.callback_url:
             raise SandboxError("there is no callback_url: configure one first")
-        self._bank.outbox.add(execution, now)
+        for execution in executions:
+            self._bank.outbox.add(execution, now)
 
     def _inquiry(self, transaction_id: str, now: float) -> Response:
         call = self._receive(transaction_id, "inquiry", now)
