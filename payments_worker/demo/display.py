@@ -25,7 +25,8 @@ _PLAIN_EVERY_SECONDS = 2
 def introduce(console: Console) -> None:
     console.print(
         f"[bold]payments-worker demo[/]\n"
-        f"A mock gateway sends {_ORDERS} charges to the sandbox, and waits {TIMEOUT_SECONDS} s for each.\n"
+        f"A mock gateway sends {_ORDERS} charges to the sandbox, then some captures and refunds.\n"
+        f"It waits {TIMEOUT_SECONDS} s for each.\n"
         "The schedule is compressed: inquiries come seconds apart, not minutes.\n"
     )
 
@@ -64,12 +65,15 @@ def conclude(console: Console, results: Results) -> None:
     table.add_row("Compensated through another provider", str(results.compensated))
     table.add_row("Late duplicates reversed", str(results.duplicates_reversed))
     table.add_row("Closed from a settlement file", str(results.settled_by_file))
+    table.add_row("Lost captures found", str(results.captures))
+    table.add_row("Charges refunded in part", str(results.partly_refunded))
+    table.add_row("Debits returned by the bank", str(results.returned))
     table.add_row()
-    for label, found in (
-        ("Double charges left", audit.double_charges),
-        ("Differences from the sandbox's ledger", audit.differences),
+    for label, found, remark in (
+        ("Double charges left", audit.double_charges, ""),
+        ("Differences from the ledgers", audit.differences, "in state or in amounts"),
     ):
-        table.add_row(label, str(len(found)), style="bold red" if found else "bold green")
+        table.add_row(label, str(len(found)), remark, style="bold red" if found else "bold green")
     console.print(table)
     for each in audit.differences:
         console.print(f"  {each.transaction_id}: recorded {each.recorded}, ledger {each.ledger}")

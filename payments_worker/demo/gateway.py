@@ -18,9 +18,15 @@ class Order:
     amount_minor: int
     # Further fields of its report.
     extras: Mapping[str, Any] = field(default_factory=dict)
+    kind: str = "charge"
+    captured: bool = True
 
     @property
     def transaction_id(self) -> str:
+        return self.charge_id if self.kind == "charge" else f"{self.payment_id}:{self.kind}"
+
+    @property
+    def charge_id(self) -> str:
         return f"{self.payment_id}:1"
 
 
@@ -33,23 +39,29 @@ class Gateway:
         self.unreported: list[Mapping[str, Any]] = []
 
     def charge(self, order: Order) -> None:
-        charge = {
+        """Sends the order's charge, or the operation on it."""
+        fields = {
             "transaction_id": order.transaction_id,
+            "kind": order.kind,
             "amount_minor": order.amount_minor,
             "currency": "EUR",
         }
-        known: dict[str, Any] = {"payment_id": order.payment_id, "provider": order.provider, **charge}
+        if order.kind != "charge":
+            fields["original_transaction_id"] = order.charge_id
+        known: dict[str, Any] = {"payment_id": order.payment_id, "provider": order.provider, **fields}
+        body = fields | {"captured": order.captured}
         url, key = f"{self._provider_urls[order.provider]}/transactions", order.transaction_id
         try:
             with self._client.watch(**known, **order.extras) as call:
-                reply = call.post(url, json=charge, headers={"Idempotency-Key": key}, timeout=TIMEOUT_SECONDS)
-                status = reply.json()["status"]
+                reply = call.post(url, json=body, headers={"Idempotency-Key": key}, timeout=TIMEOUT_SECONDS)
+                said = reply.json()
         except OutcomeUnknown as unknown:
             if not unknown.reported:
                 self.unreported.append(unknown.report)
             self.timed_out.append(order)
         else:
-            self._answered.append(known | {"state": status})
+            paid = said["amount_minor"] if said["status"] == "SUCCESS" else 0
+            self._answered.append(known | {"state": said["status"], "paid_minor": paid})
 
     def report_again(self) -> None:
         while self.unreported:
@@ -63,8 +75,14 @@ class Gateway:
 
     def records(self) -> list[Record]:
         """The same transactions, with those that timed out as payments-worker has them."""
-        payments = [self._client.payment(order.payment_id) for order in self.timed_out]
-        return self._answered + [each for payment in payments for each in payment["transactions"]]
+        charges = [order for order in self.timed_out if order.kind == "charge"]
+        payments = [self._client.payment(order.payment_id) for order in charges]
+        operations = [
+            self._client.transaction(each.transaction_id) for each in self.timed_out if each.kind != "charge"
+        ]
+        return (
+            self._answered + [each for payment in payments for each in payment["transactions"]] + operations
+        )
 
     def focused(self) -> set[str]:
         events = self._endpoint.events()

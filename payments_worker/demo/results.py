@@ -18,6 +18,9 @@ class Results:
     compensated: int
     duplicates_reversed: int
     settled_by_file: int
+    captures: int
+    partly_refunded: int
+    returned: int
     audit: Audit
 
 
@@ -34,7 +37,9 @@ def gather(gateway: Gateway, providers: Mapping[str, SandboxServer]) -> Results:
         phantoms=[
             each
             for each in successes
-            if each["transaction_id"] in timed_out and sends[each["transaction_id"]] == 1
+            if each["kind"] == "charge"
+            and each["transaction_id"] in timed_out
+            and sends[each["transaction_id"]] == 1
         ],
         resent=sum(sends[each["transaction_id"]] > 1 for each in successes),
         compensated=sum(each["origin"] == "compensation" for each in successes),
@@ -42,5 +47,8 @@ def gather(gateway: Gateway, providers: Mapping[str, SandboxServer]) -> Results:
             (each["state"], each["reversal_reason"]) == ("REVERSED", "duplicate") for each in ours
         ),
         settled_by_file=sum(each["decided_by"] == "settlement" for each in ours),
+        captures=sum(each["kind"] == "capture" for each in successes),
+        partly_refunded=sum(bool(each["returned_minor"]) for each in successes),
+        returned=sum(each["reversal_reason"] == "returned" for each in ours),
         audit=Audit(sorted({*recorded.differences, *told.differences}), recorded.double_charges),
     )

@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import requests
+
 from .. import Client
 from ..launcher import system
 from ..launcher.embedded import free_port, scratch_directory
@@ -20,7 +22,7 @@ from ..settings import load_settings
 from ..settings.root import CONFIG_VARIABLE
 from .endpoint import EventEndpoint
 from .gateway import Gateway
-from .stories import BACKUP, MAIN, MUTE
+from .stories import BACKUP, MAIN, MUTE, PROVIDERS
 
 OPERATOR = "demo"
 
@@ -43,18 +45,22 @@ sweep_every = "1s"
 base_url = "{van_a}"
 callback_secret = "{webhook_secret}"
 not_found_after = "4s"
-idempotency_window = "24h"
-resend_after = "1s"
 compensate_with = ["van_b"]
 
 [providers.van_b]
 base_url = "{van_b}"
 callback_secret = "{webhook_secret}"
 idempotency_window = "24h"
+resend_after = "1s"
 
 [providers.van_c]
 base_url = "{van_c}"
 schedule.focus_after = "6s"
+
+[providers.van_d]
+base_url = "{van_d}"
+not_found_after = "4s"
+compensate_with = ["van_b"]
 """
 
 
@@ -68,6 +74,13 @@ class Stage:
     gateway_token: str
     operator_token: str
 
+    def alerts(self) -> set[str]:
+        """The rules that are firing."""
+        headers = {"Authorization": f"Bearer {self.operator_token}"}
+        reply = requests.get(f"{self.addresses['api']}/v1/alerts", headers=headers, timeout=10)
+        reply.raise_for_status()
+        return {alert["rule"] for alert in reply.json()["alerts"]}
+
 
 @contextmanager
 def set_stage(flower: bool) -> Iterator[Stage]:
@@ -78,7 +91,7 @@ def set_stage(flower: bool) -> Iterator[Stage]:
         directory = stack.enter_context(scratch_directory())
         urls = stack.enter_context(system.embedded_servers(directory, durable=False))
         endpoint = stack.enter_context(EventEndpoint(webhook_secret))
-        providers = {name: stack.enter_context(SandboxServer()) for name in (MAIN, BACKUP, MUTE)}
+        providers = {name: stack.enter_context(SandboxServer()) for name in PROVIDERS}
         provider_urls = {name: provider.url for name, provider in providers.items()}
         ports = {"port": free_port(), "flower_port": free_port()}
         names = {"operator": OPERATOR, "events_url": endpoint.url, "webhook_secret": webhook_secret}

@@ -45,9 +45,9 @@ def redis_url(own_redis):
 
 
 def records(system):
-    names = ("transaction_id", "payment_id", "provider", "state")
+    names = ("transaction_id", "payment_id", "provider", "state", "paid_minor", "returned_minor")
     rows = execute(
-        system.database_url, "SELECT id, payment_id, provider, state FROM payments_worker.transactions"
+        system.database_url, f"SELECT id, {', '.join(names[1:])} FROM payments_worker.transactions"
     )
     return [dict(zip(names, row, strict=True)) for row in rows]
 

@@ -28,9 +28,14 @@ main(["demo"])
 """
 
 
-def record(transaction_id, state, payment_id=None):
+def record(transaction_id, state, payment_id=None, **amounts):
     names = {"transaction_id": transaction_id, "payment_id": payment_id or transaction_id}
-    return names | {"provider": "van_a", "state": state}
+    paid, returned = {"SUCCESS": (100, 0), "REVERSED": (100, 100)}.get(state, (0, 0))
+    return (
+        names
+        | {"provider": "van_a", "state": state, "paid_minor": paid, "returned_minor": returned}
+        | amounts
+    )
 
 
 def test_the_demo_puts_every_story_right_and_keeps_running_until_ctrl_c(system):
@@ -45,7 +50,10 @@ def test_the_demo_puts_every_story_right_and_keeps_running_until_ctrl_c(system):
     assert figures["Compensated through another provider"] == 9
     assert figures["Late duplicates reversed"] == 3
     assert figures["Closed from a settlement file"] == 1
-    assert figures["Double charges left"] == figures["Differences from the sandbox's ledger"] == 0
+    assert figures["Lost captures found"] == figures["Charges refunded in part"] == 5
+    assert figures["Debits returned by the bank"] == 3
+    assert "`lookup_blind` fires" in output
+    assert figures["Double charges left"] == figures["Differences from the ledgers"] == 0
     url, *login = re.search(r"Flower +(\S+) +user (\S+), password (\S+)", output).groups()
     assert system.http.get(url, auth=tuple(login), timeout=30).ok
     assert system.http.get(re.search(r"Console +(\S+)", output)[1], timeout=30).ok
@@ -74,6 +82,7 @@ def test_the_demo_fails_on_a_difference(system):
         ("SUCCESS", None, False),
         ("TIMEOUT", "FAILED", False),
         ("REVERSED", "SUCCESS", False),
+        ("REVERSED", "RETURNED", True),
     ],
 )
 def test_the_audit_compares_each_state_with_the_ledger(sandbox, state, status, agrees):
@@ -81,6 +90,16 @@ def test_the_audit_compares_each_state_with_the_ledger(sandbox, state, status, a
         sandbox.seed("t-1", 100, "EUR", status=status)
 
     assert audit([record("t-1", state)], {"van_a": sandbox}).is_clean is agrees
+
+
+@pytest.mark.parametrize("wrong", [{"paid_minor": 99}, {"returned_minor": 0}, {"captured": False}])
+def test_the_audit_compares_amounts_too(sandbox, wrong):
+    sandbox.seed("t-1", 100, "EUR")
+    sandbox.befall("t-1", "refund", amount_minor=30)
+    right = record("t-1", "SUCCESS", returned_minor=30)
+
+    assert audit([right], {"van_a": sandbox}).is_clean
+    assert not audit([right | wrong], {"van_a": sandbox}).is_clean
 
 
 def test_the_audit_finds_a_payment_paid_twice_under_one_id_or_two(sandbox):

@@ -43,7 +43,7 @@ def main(names, rate, seed, revision):
         running_cluster(logs, revision) as cluster,
         Client(cluster.url, config.GATEWAY) as client,
     ):
-        gateway = Gateway(
+        gateway = (UpgradedGateway if revision else Gateway)(
             client, {name: each.url for name, each in cluster.providers.items()}, cluster.endpoint
         )
         with load(gateway, cluster.providers["van_a"], rate, seed):
@@ -54,6 +54,17 @@ def main(names, rate, seed, revision):
         summarise(cluster, gateway, results)
     if problems := problems + [f"work was slow to resume after {name}" for name in late]:
         raise click.ClickException("\n".join(["the run failed", *problems[:50]]))
+
+
+class UpgradedGateway(Gateway):
+    def books(self):
+        """An event of a release that told no amounts meant all or nothing."""
+
+        def implied(record):
+            paid = record["amount_minor"] * (record["state"] in ("SUCCESS", "REVERSED"))
+            return {"paid_minor": paid, "returned_minor": paid * (record["state"] == "REVERSED")}
+
+        return {name: implied(record) | record for name, record in super().books().items()}
 
 
 def resumes_in_time(cluster, name):
