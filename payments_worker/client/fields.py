@@ -18,7 +18,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _NESTING_MAX = 32
 _OBJECT_BYTES_MAX = 64 * 1024
 _ENTRIES_MAX = 20
-_DIGITS_MAX = 100
+_DIGITS_MAX = 1000
 
 
 def check(fields: Mapping[str, Any], checks: Mapping[str, Check], *required: str) -> None:

@@ -39,7 +39,7 @@ VALUES = [
     *(str(each) for kind in (Kind, TimeoutType, DeclineClass, State) for each in kind),
     *("2027-01-02T14:02:31+09:00", "2027-01-02T14:02:31", "2027-01-02", "1999-01-01T00:00:00Z"),
     *({}, {"a": "b"}, {"a": 1}, {"a": None}, {"": "b"}, {"a": {}}, {"a": "\x00"}, {"a": "\\u0000"}),
-    *({"a": "\ud800"}, {"a": 10**100 - 1}, {"a": [-(10**100)]}, nested(32), nested(33)),
+    *({"a": "\ud800"}, {"a": 10**1000 - 1}, {"a": [-(10**1000)]}, nested(32), nested(33)),
     *({"a": "é" * half} for half in (32764, 32765)),
     *({str(n): value for n in range(count)} for count in (20, 21) for value in ("b", {})),
 ]

@@ -143,7 +143,8 @@ def test_compensation_needs_a_provider_that_can_send_and_be_asked(other, cause):
             "its inquiry has neither",
         ),
         ({**inquiry(), "send": {"method": "POST", "path": "/{order_id}"}}, "its send has neither"),
-        ({"reversal": {"method": "POST", "path": "/{provider_reference}"}}, "its reversal has neither"),
+        ({"reversal": {"method": "POST", "path": "/{order_id}"}}, "its reversal has neither"),
+        ({"reversal": {"method": "POST", "path": "/{provider_reference}"}}, None),
     ],
 )
 def test_mapping_says_what_new_attempts_lack(section, lack):

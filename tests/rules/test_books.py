@@ -98,6 +98,19 @@ def test_a_success_that_a_later_inquiry_does_not_confirm_is_contested_until_one_
     assert world.cases() == []
 
 
+@pytest.mark.parametrize("said", ["processing", "failed"])
+def test_an_inquiry_that_began_before_a_success_contests_nothing(world, said):
+    world.script("t", inquiries=(said,))
+    world.seed("t")
+    world.report("t")
+    called = world.call(world.claim())
+    world.callback("t", "SUCCESS")
+    world.record(called)
+    world.run(hours=1)
+
+    assert world.events("t") == ["checking", "succeeded"]
+
+
 def test_a_look_up_that_lags_behind_a_callback_contests_nothing(world):
     world.script("t", lookup_lag_seconds=60)
     world.seed("t")

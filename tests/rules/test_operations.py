@@ -122,6 +122,15 @@ def test_refunds_count_in_their_charge_once_beside_the_providers_own_total(world
     assert world.cases() == []
 
 
+def test_a_refund_that_the_provider_also_announces_counts_once(world):
+    paid(world, "p:1", payment_id="p")
+    operate(world, "r1", "refund", 3000)
+    world.run(minutes=1)
+    world.callback("p:1", "REVERSED", amount_minor=3000)
+
+    assert amounts(world, "p:1") == ledger_amounts(world, "p:1") == ("SUCCESS", 4990, 3000)
+
+
 def test_a_refund_that_turns_out_to_have_failed_is_taken_out_of_its_charge(with_van_a):
     world = with_van_a(has_inquiry=False)
     world.report("p:1", payment_id="p")

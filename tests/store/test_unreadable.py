@@ -11,7 +11,7 @@ def test_a_number_too_long_to_read_back_is_refused(world):
     body = world.api.post("/v1/timeouts", json=world.fields("t", metadata={"n": [10**4299]}))
     assert (body.status_code, body.json()["detail"]) == (
         422,
-        "metadata: holds a number of more than 100 digits; send it as text",
+        "metadata: holds a number of more than 1000 digits; send it as text",
     )
 
 

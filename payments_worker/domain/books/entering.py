@@ -87,6 +87,8 @@ def enter_emptied(transaction: Transaction) -> None:
 
 def enter_confirmation(transaction: Transaction, answer: Answer) -> None:
     """An inquiry that began after all that we knew says that it stands: that settles what contradicted it."""
+    if len(transaction.books) <= 1:
+        return
     confirmed = next(entries_of(transaction, answer))
     approved = {each.execution for each in transaction.books if each.movement in APPROVALS}
 
@@ -101,9 +103,8 @@ def enter_confirmation(transaction: Transaction, answer: Answer) -> None:
         is_stray = entry.execution is not None and entry.execution not in approved and not entry.separate
         return entry.movement is Movement.GIVEN_BACK and is_whole and is_stray
 
-    if len(transaction.books) > 1:
-        books = without(transaction.books, lambda each: each.movement in DOUBTS)
-        transaction.books = dismissing(books, is_superseded)
+    books = without(transaction.books, lambda each: each.movement in DOUBTS)
+    transaction.books = dismissing(books, is_superseded)
 
 
 def enter_last_refusal(transaction: Transaction) -> None:

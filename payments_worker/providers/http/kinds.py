@@ -50,11 +50,13 @@ def new_attempts_lack(by_kind: Mapping[Kind, KindCalls], settings: HttpSettings)
     for kind in ATTEMPT_KINDS:
         if sends_at_all and by_kind[kind] and "send" not in by_kind[kind]:
             yield f"it has no send for a {kind}"
-        for call in by_kind[kind].values():
+        for role, call in by_kind[kind].items():
             for name in sorted(call.required - settings.shared_lookups):
                 if name.startswith("lookup."):
                     yield f"its {call.name} needs {name}, which is not in shared_lookup_keys"
-            if not all(step.naming & ATTEMPT_IDENTIFIERS for step in call.first_steps):
+            # By the time of a reversal, the provider has given the attempt an id of its own.
+            own = ATTEMPT_IDENTIFIERS | ({"provider_reference"} if role == "reversal" else set())
+            if not all(step.naming & own for step in call.first_steps):
                 yield f"its {call.name} has neither {{transaction_id}} nor {{idempotency_key}}"
 
 

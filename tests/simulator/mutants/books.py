@@ -107,10 +107,10 @@ MUTANTS = [
             "return True",
         ),
         (
-            "an operation is never compensated",
-            "domain/compensation",
-            "if failed.is_operation or failed.decided_by",
-            "if failed.decided_by",
+            "its failure invites no charge",
+            "domain/payment_state",
+            "if last.is_operation or last.taken_back",
+            "if last.taken_back",
         ),
         (
             "evidence keeps to its kind",
