@@ -117,7 +117,7 @@ def test_five_deliveries_of_every_message_make_one_call_for_each_step(system, sa
         sandbox.seed(name, 4990, "EUR", script={"inquiries": ["processing", "error"]})
         system.report(name)
     for name in resent:
-        system.report(name, timeout_type="connection", request={"card_token": "tok_1"})
+        system.report(name, timeout_type="connection", idempotency_key=name, request={"card_token": "tok_1"})
 
     wait_for(lambda: count_closed(system) == 20, PATIENCE)
     assert [len(sandbox.calls(name)) for name in asked] == [3] * 10
@@ -156,7 +156,9 @@ def test_sigterm_lets_a_resend_finish_and_hands_inquiries_back(system, sandbox):
     sandbox.script("resent", sends=["slow"], slow_seconds=4)
     sandbox.seed("asked", 4990, "EUR", script={"inquiries": ["reply_lost"]})
     system.report("asked")
-    system.report("resent", timeout_type="connection", request={"card_token": "tok_1"})
+    system.report(
+        "resent", timeout_type="connection", idempotency_key="resent", request={"card_token": "tok_1"}
+    )
     wait_for(lambda: sandbox.calls("resent", "send") and sandbox.calls("asked"), PATIENCE)
 
     with redis.Redis.from_url(system.redis_url) as client:

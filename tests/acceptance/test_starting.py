@@ -183,7 +183,7 @@ def test_a_process_manager_runs_the_whole_system(system, sandbox, manager):
     process = system.spawn("manager", command)
     try:
         wait_for(lambda: system._answers(f"{system.url}/readyz"), PATIENCE)
-        sandbox.seed("t-1", 4990, "EUR", script={"inquiries": ["processing"]})
+        sandbox.seed("t-1", 4990, "EUR", script={"inquiries": ["error"]})
         system.report("t-1")
         system.wait_for_state("t-1", "SUCCESS", PATIENCE)
         assert "transaction.focused" in [each["type"] for each in system.events()]
