@@ -169,6 +169,8 @@ def _enter(
         entering.enter_last_refusal(transaction)
     elif is_fresh and status is Status.SUCCESS:
         entering.enter_confirmation(transaction, answer)
+    elif status is Status.SUCCESS and answer.provider_reference:
+        entering.drop_denial_of_another(transaction)
 
 
 def _replace_operators_word(

@@ -345,3 +345,35 @@ def test_a_row_in_the_wrong_units_is_corrected_by_one_that_we_already_had(world)
         apply(world.core, [Settle("t", run, "report.csv", [Row(2, Effect.SUCCESS, amount_minor, "EUR")])])
 
     assert (world.transaction("t").contested, world.cases()) == (False, [])
+
+
+def settle(world, transaction_id, *effects):
+    rows = [Row(line, effect, 4990, "EUR") for line, effect in enumerate(effects, start=2)]
+    apply(world.core, [Settle(transaction_id, 1, "report.csv", rows)])
+
+
+def test_a_part_goes_back_from_a_success_that_only_a_report_shows(with_van_a):
+    world = with_van_a(has_inquiry=False)
+    world.report("t")
+    settle(world, "t", Effect.SUCCESS)
+    world.callback("t", "REVERSED", amount_minor=100)
+
+    assert amounts(world, "t") == ("SUCCESS", 4990, 100)
+
+
+@pytest.mark.parametrize(("approved", "is_contested"), [("A", True), ("B", False)])
+def test_a_refusal_contests_a_listed_success_only_if_it_was_of_that_one(with_van_a, approved, is_contested):
+    world = with_van_a(has_inquiry=False)
+    world.report("t")
+    settle(world, "t", Effect.SUCCESS)
+    world.callback("t", "FAILED", provider_reference="A")
+    world.callback("t", "SUCCESS", provider_reference=approved)
+
+    assert world.transaction("t").contested is bool(world.cases()) is is_contested
+
+
+def test_a_refund_that_came_back_on_the_same_day_is_no_success(world):
+    world.report("r", kind="refund")
+    settle(world, "r", Effect.REFUND, Effect.REFUND_RETURNED)
+
+    assert world.events("r") == ["checking", "failed"]

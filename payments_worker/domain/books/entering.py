@@ -107,6 +107,15 @@ def enter_confirmation(transaction: Transaction, answer: Answer) -> None:
     transaction.books = dismissing(books, is_superseded)
 
 
+def drop_denial_of_another(transaction: Transaction) -> None:
+    """A refusal that came while the success had no id yet may turn out to be of another execution."""
+    books = transaction.books
+    if any(each.movement is Movement.DENIED for each in books):
+        approved = {each.execution for each in books if each.movement in APPROVALS} | {None}
+        if not any(each.movement is Movement.DECLINED and each.execution in approved for each in books):
+            transaction.books = without(books, lambda each: each.movement is Movement.DENIED)
+
+
 def enter_last_refusal(transaction: Transaction) -> None:
     """An inquiry says that it failed, so what was said to be processing was it, under another id."""
     transaction.books = dismissing(

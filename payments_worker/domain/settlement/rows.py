@@ -87,11 +87,14 @@ def _movements_in_payout(rows: Sequence[Row], kind: Kind) -> Iterator[Movement]:
             next((row for row in cancels if row.amount_minor < 0 or kind is Kind.VOID), None),
             (Effect.REVERSED,),
         )
+    # Unlike a decline, a refund that came back is later than its payment, even on the same day.
+    came_back = sum(row.effect is Effect.REFUND_RETURNED for row in rows)
     for row in rows:
         if row.effect in (Effect.FAILED, Effect.REFUND_RETURNED):
             yield Movement.DECLINED
         elif first and row.effect in own and (row.amount_minor < 0) == (first.amount_minor < 0):
-            yield Movement.TAKEN
+            came_back -= 1
+            yield Movement.TAKEN if came_back < 0 else Movement.DECLINED
         else:
             yield _IN_CHARGE.get(row.effect, Movement.GIVEN_BACK)
 
