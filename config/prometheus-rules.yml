@@ -36,11 +36,17 @@ groups:
         labels: {team: emergency}
         annotations: {summary: "{{ $labels.provider }}: a payment was, or may be, made twice."}
       - alert: lookup_blind
-        expr: max by (provider, team) (payments_worker_alert_firing{rule="lookup_blind"})
-        annotations: {summary: "{{ $labels.provider }}: nothing shows that its look-up works, so not-founds are held."}
+        expr: sum by (provider) (max by (provider, hold) (payments_worker_held_transactions{hold=~"blind|no_control"})) > 0
+        labels: {team: emergency}
+        annotations: {summary: "{{ $labels.provider }}: nothing shows that its look-up works, so {{ $value }} not-founds are held."}
       - alert: brake
-        expr: max by (provider, team) (payments_worker_alert_firing{rule="brake"})
-        annotations: {summary: "{{ $labels.provider }}: the brake is holding reversals."}
+        expr: max by (provider) (payments_worker_held_transactions{hold="brake"}) > 0
+        labels: {team: emergency}
+        annotations: {summary: "{{ $labels.provider }}: the brake is holding {{ $value }} reversals."}
+      - alert: database_restored
+        expr: max(payments_worker_database_restored) > 0
+        labels: {team: emergency}
+        annotations: {summary: "The database has been restored, or has lost commits. No money moves until a person has looked."}
       - alert: credential_refused
         expr: max by (provider, team) (payments_worker_alert_firing{rule="credential_refused"})
         annotations: {summary: "{{ $labels.provider }} refuses our credentials."}

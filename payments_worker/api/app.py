@@ -16,7 +16,7 @@ from ..services.inbound.checkout import ask
 from ..services.inbound.evidence import receive
 from ..services.inbound.intake import report_timeouts
 from ..services.waiting import Waiters
-from . import accounts, evidence, feeds, monitoring, payments, probes, timeouts
+from . import accounts, evidence, feeds, holds, monitoring, payments, probes, timeouts
 from .access import TokenBook
 from .connection import LimitedConnection
 from .openapi import add_schemas
@@ -27,6 +27,7 @@ ROUTERS = [
     evidence.router,
     payments.router,
     feeds.router,
+    holds.router,
     monitoring.router,
     accounts.router,
     probes.router,

@@ -6,11 +6,13 @@ from fastapi import APIRouter, Query, Request, Response
 from msgspec import Struct
 
 from ..domain.cases import CaseReason
+from ..services import feed
 from ..services.forms import Text
-from ..store import cases, events
+from ..store import cases
 from .access import AnyRole
 from .exchange import call, core_of, reply
 from .openapi import described
+from .problems import Problem, ProblemDocument
 
 PAGE_MAX = 1000
 
@@ -20,25 +22,23 @@ Cursor = Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="The last pa
 Limit = Annotated[int, Query(ge=1, description=f"A page holds at most {PAGE_MAX}.")]
 
 
-class EventPage(Struct):
-    events: list[events.Envelope]
-    next: str
-
-
 class CasePage(Struct):
     cases: list[cases.Case]
     # None on the last page.
     next: str | None
 
 
-@router.get("/events", **described({200: EventPage}, 422))
+class RefusedCursor(ProblemDocument):
+    after: str
+
+
+@router.get("/events", **described({200: feed.EventPage, 409: RefusedCursor}, 422))
 async def event_feed(request: Request, _: AnyRole, after: Cursor = "", limit: Limit = PAGE_MAX) -> Response:
-    """Following `next` never skips an event."""
-    position = int(after or 0)
-    page = await call(events.feed, core_of(request).database, position, min(limit, PAGE_MAX))
-    return reply(
-        EventPage([events.envelope(each) for each in page], str(page[-1].position if page else position))
-    )
+    """Following `next` never skips an event. A cursor that would gets 409, with one that will not."""
+    try:
+        return reply(await call(feed.read, core_of(request), int(after or 0), min(limit, PAGE_MAX)))
+    except feed.UnknownCursor as error:
+        raise Problem(409, str(error), after=error.after) from None
 
 
 @router.get("/cases", **described({200: CasePage}, 422))

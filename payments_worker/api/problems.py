@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from ..services.forms import BadInput
 from ..store.database import DatabaseUnavailable
+from ..store.payments import Unreadable
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -40,7 +41,8 @@ class Problem(Exception):
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    for kind in (Problem, BadInput, DatabaseUnavailable, HTTPException, RequestValidationError, Exception):
+    ours = (Problem, BadInput, DatabaseUnavailable, Unreadable)
+    for kind in (*ours, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _respond)
 
 
@@ -61,6 +63,8 @@ def _as_problem(error: Exception) -> Problem:
             return Problem(422, "; ".join(causes))
         case HTTPException():
             return Problem(error.status_code, error.detail, error.headers)
+        case Unreadable():
+            return Problem(500, str(error))
         case DatabaseUnavailable():
             log.warning("request.unavailable", cause=str(error))
             detail = "The database is not available, so nothing is acknowledged. Send the same request again."

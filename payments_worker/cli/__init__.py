@@ -25,6 +25,7 @@ COMMANDS = {
     "show": "show:show",
     "redrive": "bulk:redrive",
     "resolve": "bulk:resolve",
+    "resume": "resume:resume",
     "cases": "cases:cases",
     "events": "events:events",
     "actions": "audit:actions",

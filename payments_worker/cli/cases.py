@@ -59,6 +59,7 @@ def cases(
 @click.argument("ids", nargs=-1, type=_ID, metavar="[CASE_ID]...")
 @options.provider
 @click.option("--case", type=options.CASE_REASON, metavar="REASON", help="Close the group with this reason.")
+@options.version
 @options.signature(reason_required=True)
 @options.dry_run
 @options.yes
@@ -67,6 +68,7 @@ def close(
     ids: tuple[int, ...],
     provider: str | None,
     case: str | None,
+    version: int | None,
     actor: str,
     reason: str,
     dry_run: bool,
@@ -76,24 +78,32 @@ def close(
     """Close cases that you have dealt with. Their transactions stay as they are."""
     if bool(ids) == bool(case) or (ids and provider is not None):
         raise click.UsageError("Give either case ids, or a group: --case REASON, and --provider if you like.")
-    core, not_open = open_core(), []
-    if case:
-        seen_at = core.clock.now()
-        count = sum(each.count for each in _groups(core, provider, case))
-        if count and not dry_run:
-            options.confirm(f"Close {output.counted(count, f'{case} case')}?", yes=yes)
-            count = casework.close_group(core, provider, CaseReason(case), seen_at, actor, reason)
+    if version and len(ids) != 1:
+        raise click.UsageError("--version goes with one case id.")
+
+    def confirm(count: int) -> None:
+        options.confirm(f"Close {output.counted(count, f'{case} case')}?", yes=yes)
+
+    core = open_core()
+    if case and dry_run:
+        count, left = sum(each.count for each in _groups(core, provider, case)), list[int]()
+    elif case:
+        provider = known_provider(core, provider)
+        closed, left = casework.close_group(core, provider, CaseReason(case), actor, reason, confirm)
+        # One that closed itself meanwhile needs no word.
+        count, left = len(closed), casework.still_open(core, left)
     else:
-        closed = casework.close(core, ids, actor, reason, dry_run=dry_run)
-        count, not_open = len(closed), sorted({*ids} - {*closed})
+        versions, named = {ids[0]: version} if version else None, sorted({*ids})
+        closed = casework.close(core, named, actor, reason, versions=versions, dry_run=dry_run)
+        count, left = len(closed), sorted({*ids} - {*closed})
     if as_json:
-        output.print_json({"dry_run": dry_run, "closed": count, "not_open": not_open})
+        still_open = casework.still_open(core, left)
+        not_open = sorted({*left} - {*still_open})
+        output.print_json({"dry_run": dry_run, "closed": count, "not_open": not_open, "changed": still_open})
     else:
         output.say(f"{'Would close' if dry_run else 'Closed'} {output.counted(count, 'case')}.")
-    if not_open:
-        raise click.ClickException(
-            f"there is no open case {', '.join(map(str, not_open))}; see `payments-worker cases --list`"
-        )
+    if left:
+        raise click.ClickException("\n".join(map(output.plain, casework.why_left(core, left))))
 
 
 def print_groups(groups: Sequence[stored.CaseGroup], now: datetime) -> None:

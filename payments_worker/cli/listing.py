@@ -15,6 +15,7 @@ from ..domain.model import Transaction
 from ..domain.money import format_money, to_major
 from ..domain.work import next_action_at
 from ..files import export
+from ..services.operating import standing
 from ..services.operating.filters import read_filter
 from ..services.views import TransactionView, transaction_view
 from ..store import search
@@ -22,7 +23,10 @@ from . import options, output
 from .context import open_core
 
 _TABLE_ROWS = 50
-_COLUMNS = (*TransactionView.__struct_fields__, "amount")
+_IN_MAJOR_UNITS = ("amount", "paid", "returned")
+# The first release's columns keep their places, for programs that count them.
+_LATER = ("paid_minor", "returned_minor", "contested", "version", "expected_by", "paid", "returned")
+_COLUMNS = (*(each for each in TransactionView.__struct_fields__ if each not in _LATER), "amount", *_LATER)
 _FORMATS = ("table", "json", "csv", "jsonl")
 
 
@@ -60,12 +64,25 @@ def list_transactions(
         print_transactions(page.transactions, core.clock.now())
         if page.next:
             output.say("There are more. Raise --limit, or export them all with --csv.", err=True)
+        _tell_left_out(page.unreadable)
         return
-    found = islice(search.stream(core.database, wanted), limit)
+    unreadable: list[str] = []
+    found = islice(search.stream(core.database, wanted, unreadable), limit)
     if path is None:
         _write(sys.stdout, form, found)
     else:
         output.say(f"Wrote {output.counted(_save(path, form, found), 'transaction')} to {path}.", err=True)
+    _tell_left_out(unreadable)
+
+
+def _tell_left_out(unreadable: Sequence[str]) -> None:
+    if unreadable:
+        raise click.ClickException(
+            output.plain(
+                f"left out {output.counted(len(unreadable), 'transaction')} that cannot be read; "
+                f"see `payments-worker show {unreadable[0]}`"
+            )
+        )
 
 
 def print_transactions(transactions: Sequence[Transaction], now: datetime) -> None:
@@ -76,15 +93,18 @@ def print_transactions(transactions: Sequence[Transaction], now: datetime) -> No
         (
             each.id,
             each.provider,
+            each.kind,
             format_money(each.amount_minor, each.currency),
             output.state(each.state),
-            "focused" if each.focused else each.code,
+            standing.amounts(each),
+            ", ".join(standing.remarks(each)) or each.code,
             each.reported_at,
             output.due(next_action_at(each), now),
         )
         for each in transactions
     ]
-    output.print_table(("Transaction", "Provider", "Amount", "State", "Note", "Reported", "Next"), rows)
+    columns = ("Transaction", "Provider", "Kind", "Amount", "State", "Money", "Note", "Reported", "Next")
+    output.print_table(columns, rows)
 
 
 def _format(asked: set[Any], path: Path | None) -> str:
@@ -127,5 +147,5 @@ def _write(out: TextIO, form: str, transactions: Iterable[Transaction]) -> int:
 
 def _records(transactions: Iterable[Transaction]) -> Iterator[dict[str, object]]:
     for each in transactions:
-        amount = to_major(each.amount_minor, each.currency)
-        yield msgspec.to_builtins(transaction_view(each)) | {"amount": amount}
+        record = msgspec.to_builtins(transaction_view(each))
+        yield record | {name: to_major(record[f"{name}_minor"], each.currency) for name in _IN_MAJOR_UNITS}

@@ -23,9 +23,12 @@ _MEANINGS = {
 def mode(name: str, wanted: str | None, actor: str, reason: str | None, as_json: bool) -> None:
     """Switch a provider's mode in every running process, or show it.
 
-    The switch outlasts restarts. "configured" ends it, so that the configuration holds again.
+    The switch outlasts restarts, and overrides the configuration. "configured", or the mode that is
+    configured, ends it.
     """
+    from ..services import restores
     from ..services.operating import operators
+    from ..store import continuity, modes
     from .context import open_core
 
     core = open_core()
@@ -33,9 +36,14 @@ def mode(name: str, wanted: str | None, actor: str, reason: str | None, as_json:
     if wanted:
         operators.switch_mode(core, name, None if wanted == _CONFIGURED else Mode(wanted), actor, reason)
     current = core.policies.refresh(core.clock.now()).providers[name].mode
-    configured = core.adapters[name].settings.mode
+    configured, override = core.adapters[name].settings.mode, modes.overrides(core.database).get(name)
     if as_json:
-        output.print_json({"provider": name, "mode": current, "configured_mode": configured})
+        output.print_json(
+            {"provider": name, "mode": current, "configured_mode": configured, "override": override}
+        )
     else:
-        note = "" if current is configured else f" The configuration says {configured}."
-        output.say(f"The mode of {name} is {current}: {_MEANINGS[current]}.{note}")
+        output.say(f"The mode of {name} is {current}: {_MEANINGS[current]}.")
+        if restored_at := continuity.restored_at(core.database):
+            output.say(restores.describe(restored_at), "red")
+        if override:
+            output.say(operators.describe_override(name, override, configured))

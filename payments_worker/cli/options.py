@@ -63,10 +63,21 @@ def confirm(question: str, *, yes: bool) -> None:
     click.confirm(question, abort=True, err=True)
 
 
+def confirm_at_terminal(question: str, *, yes: bool) -> None:
+    """For a command that does one thing, so that a script which runs it means it."""
+    confirm(question, yes=yes or not sys.stdin.isatty())
+
+
 provider = click.option("--provider", metavar="NAME", help="Only this provider's.")
 since = click.option("--since", metavar="TIME", help="From then on: 2027-01-02T14:00Z, or an age such as 2h.")
 dry_run = click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
-yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before acting on a whole filter or group.")
+version = click.option(
+    "--version",
+    type=click.IntRange(1, 2**31 - 1),
+    metavar="N",
+    help="Act only if the transaction still has this version, which `show` gives.",
+)
+yes = click.option("--yes", "-y", is_flag=True, help="Do not ask before acting.")
 
 # Their names are the fields of services.operating.filters.FilterForm.
 filters = combined(

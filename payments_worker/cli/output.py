@@ -110,6 +110,14 @@ def progress(label: str) -> Iterator[Callable[[int, int | None], None]]:
         redirect_stdout=False,
         disable=not errors.is_terminal,
     )
-    with bar:
-        task = bar.add_task(plain(label), total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    task = bar.add_task(plain(label), total=None)
+
+    def show(done: int, total: int | None) -> None:
+        # Not before, as it would draw over a question.
+        bar.start()
+        bar.update(task, completed=done, total=total)
+
+    try:
+        yield show
+    finally:
+        bar.stop()

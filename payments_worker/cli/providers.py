@@ -22,6 +22,7 @@ from ..services.vault import Vault
 from ..settings import ConfigurationError, Settings, load_settings
 from ..settings.values import reveal
 from .mode import mode
+from .release import release
 
 # A provider's reply must not be able to drive the operator's terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -33,6 +34,7 @@ def providers() -> None:
 
 
 providers.add_command(mode)
+providers.add_command(release)
 
 
 def _read_lookup(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:

@@ -8,8 +8,8 @@ from ..domain.model import Payment, Transaction
 from ..domain.money import format_money
 from ..services import views
 from ..services.core import Core
-from ..services.operating import timeline
-from ..store import search
+from ..services.operating import standing, timeline
+from ..store import payments, search
 from . import output
 from .context import open_core
 from .targets import checked_id
@@ -39,11 +39,14 @@ def show(reference: str, as_json: bool) -> None:
 
 def _find(core: Core, reference: str) -> tuple[Payment, str | None]:
     """Our own ids win over other people's references. Also gives the transaction, if just one is meant."""
-    matches = search.load(core.database, [reference])
-    if not matches and (payment := views.find_payment(core, reference)):
+    for owner in payments.load(core.database, transaction_ids=[reference]).values():
+        return owner, reference
+    if payment := views.find_payment(core, reference):
         return payment, None
-    wanted = search.Filter(reference=reference)
-    matches = matches or search.page(core.database, wanted, most=_MATCHES_MAX).transactions
+    found = search.page(core.database, search.Filter(reference=reference), most=_MATCHES_MAX)
+    matches = found.transactions
+    if found.unreadable and not matches:
+        return _find(core, found.unreadable[0])
     if len({each.payment_id for each in matches}) > 1:
         names = ", ".join(each.id for each in matches)
         raise click.ClickException(output.plain(f"{reference} fits several payments; show one of {names}"))
@@ -62,16 +65,22 @@ def _print_heading(payment: Payment) -> None:
     for each in payment.transactions:
         money = format_money(each.amount_minor, each.currency)
         line = output.styled(f"  {each.id}: {each.kind} of {money} through {each.provider} is ")
-        output.say(line + output.state(each.state))
+        details = [standing.amounts(each), *standing.remarks(each)]
+        detail = "; ".join(filter(None, details))
+        output.say(line + output.state(each.state) + output.styled(f": {detail}" if detail else ""))
         output.say(f"    {_facts(each)}", "dim")
 
 
 def _facts(transaction: Transaction) -> str:
     facts = {
+        "version": str(transaction.version),
         "sent": transaction.sent_at,
+        "expected by": transaction.expected_by,
+        "on the charge": transaction.original_transaction_id,
         "code": transaction.code,
         "decline class": transaction.decline_class,
         "decided by": transaction.decided_by,
+        "reversal": transaction.reversal_reason,
         "provider reference": transaction.provider_reference,
         "merchant": transaction.merchant_id,
         "order": transaction.order_id,

@@ -4,7 +4,9 @@ from datetime import datetime, timedelta
 
 import click
 
+from ..services.operating.operators import describe_override
 from ..services.operating.status import ProviderStatus, Status, read_status
+from ..store.settlement.runs import Stage
 from . import output
 from .cases import print_groups
 from .context import open_core
@@ -38,7 +40,7 @@ def _row(each: ProviderStatus, now: datetime) -> tuple[object, ...]:
     mode = each.mode or "not configured"
     return (
         each.provider,
-        mode if each.mode is each.configured_mode else f"{mode} (switched)",
+        f"{mode} (switched)" if each.override else mode,
         each.open,
         each.focused,
         each.oldest_open_at and output.span(now - each.oldest_open_at),
@@ -49,6 +51,12 @@ def _row(each: ProviderStatus, now: datetime) -> tuple[object, ...]:
 def _print_notes(found: Status) -> None:
     recent = ", ".join(f"{count:,} {state}" for state, count in found.last_24_hours.items())
     events, swept_at = found.events, found.last_sweep_at
+    for each in found.providers:
+        if each.override:
+            output.say(describe_override(each.provider, each.override, each.configured_mode), "yellow")
+    for run in found.settlement_runs:
+        if run.stage is Stage.UNDONE:
+            output.say(f"Settlement run {run.id} of {run.provider} ({run.source}) was undone.")
     output.say(f"Reported in the last 24 hours: {recent or 'none'}.")
     output.say(
         f"Event pushes: {events.waiting:,} waiting, {events.failing:,} failing, {events.given_up:,} given up."

@@ -1,17 +1,17 @@
 """Re-driving, resolving and closing cases: first a preview, then the same selection for real."""
 
-from collections.abc import Iterable
-from itertools import islice
-from typing import Literal, Self
+import re
+from decimal import Decimal
+from typing import Annotated, Literal, Self
 
 from fastapi import Response
-from pydantic import BaseModel, model_validator
+from pydantic import AfterValidator, BaseModel, model_validator
 
 from ..api.problems import Problem
-from ..domain.decision import Decision
 from ..domain.model import State
+from ..domain.money import to_minor
 from ..services.forms import Reason, Text
-from ..services.operating import bulk, casework, operators, timeline
+from ..services.operating import bulk, casework
 from ..store import cases, search
 from . import selections
 from .filters import Filters, RowId
@@ -23,10 +23,18 @@ from .visit import Visit, action
 TRIED_MAX = 200
 
 
+def _plain_number(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{1,15}(\.[0-9]{1,4})?", text):
+        raise ValueError("write digits and at most a decimal point, as in 1234.50")
+    return text
+
+
 class Order(BaseModel):
     # A state means: resolve as that.
     verb: Literal["redrive", "close", State.SUCCESS, State.FAILED, State.REVERSED]
     reason: Reason | None = None
+    # In major units, as the pages show them.
+    paid: Annotated[str, AfterValidator(_plain_number)] | None = None
     back: str | None = None
 
     @model_validator(mode="after")
@@ -52,30 +60,33 @@ def preview(visit: Visit) -> Response:
     if order.verb == "close":
         listed = cases.by_ids(core.database, selection.cases[: bulk.LISTED_MAX])
         return visit.show("preview_cases.html", listed=listed, **shown)
-    tally = _carry_out(visit, order, list(islice(selection.ids(), TRIED_MAX)), dry_run=True)
+    tried = Selection(selection.transactions[:TRIED_MAX], unseen=selection.unseen)
+    tally = _carry_out(visit, order, tried, dry_run=True)
     results = {each.transaction_id: each for each in [*tally.failures, *tally.results]}
-    listed_ids = list(results)[: bulk.LISTED_MAX]
-    rows = [(each, results[each.id]) for each in search.load(core.database, listed_ids)]
-    effects = _effects(visit, order, listed_ids) if len(selection) == 1 and not tally.failed else []
-    return visit.show("preview.html", tally=tally, rows=rows, effects=effects, **shown)
+    rows = [(each, results[each.id]) for each in search.load(core.database, list(results)[: bulk.LISTED_MAX])]
+    closing = (
+        cases.of_payment(core.database, rows[0][0].payment_id) if len(selection) == len(rows) == 1 else []
+    )
+    open_cases = [each for each in closing if not each.closed_at and each.transaction_id in results]
+    return visit.show("preview.html", tally=tally, rows=rows, open_cases=open_cases, **shown)
 
 
 def confirm(visit: Visit) -> Response:
     order, core = visit.read(Order), visit.core
     selection = selections.recall(core, visit.fields.get("selection", ""))
-    if order.verb == "close":
-        closed = casework.close(core, selection.cases, visit.session.name, order.reason or "")
-        return visit.show("closed.html", order=order, closed=len(closed), total=len(selection))
-    # The provider may have answered since the preview, and the operator has not seen that answer.
-    tally = _carry_out(visit, order, selection.unchanged(core))
-    return visit.show("done.html", order=order, tally=tally, skipped=len(selection) - tally.total)
+    if order.verb != "close":
+        return visit.show("done.html", order=order, tally=_carry_out(visit, order, selection))
+    actor, versions = visit.session.name, selection.case_versions
+    closed = casework.close(core, selection.cases, actor, order.reason or "", versions=versions)
+    left = casework.why_left(core, sorted({*selection.cases} - {*closed}))
+    return visit.show("closed.html", order=order, closed=len(closed), left=left)
 
 
 def redrive_one(visit: Visit) -> Response:
     """Asking again about one transaction needs no preview."""
     order = visit.read(Order, verb="redrive")
-    tally = _carry_out(visit, order, _ticked(visit).transaction_ids)
-    return visit.show("done.html", order=order, tally=tally, skipped=0)
+    tally = bulk.redrive(visit.core, _ticked(visit).transaction_ids, visit.session.name, order.reason)
+    return visit.show("done.html", order=order, tally=tally)
 
 
 def _ticked(visit: Visit) -> Choice:
@@ -88,40 +99,38 @@ def _ticked(visit: Visit) -> Choice:
 def _select(visit: Visit, order: Order) -> Selection:
     choice, filters, core = _ticked(visit), visit.read(Filters), visit.core
     if choice.scope == "ticked" and order.verb == "close":
-        return Selection(cases=choice.case_ids)
+        return selections.of_cases(core, choice.case_ids)
     if choice.scope == "ticked":
         return selections.of_transactions(core, choice.transaction_ids)
     if order.verb == "close":
-        return Selection(
-            cases=[each.id for each in selections.of_cases(core, filters.provider, filters.case)]
-        )
+        return selections.of_group(core, filters.provider, filters.case)
     return selections.of_filter(core, filters.wanted(core))
 
 
-def _carry_out(visit: Visit, order: Order, ids: Iterable[str], *, dry_run: bool = False) -> bulk.Summary:
-    core, actor = visit.core, visit.session.name
+def _carry_out(visit: Visit, order: Order, selection: Selection, *, dry_run: bool = False) -> bulk.Summary:
+    core, actor, targets = visit.core, visit.session.name, selection.transactions
     if order.verb == "redrive":
-        return bulk.redrive(core, ids, actor, order.reason, dry_run=dry_run)
-    return bulk.resolve(core, ids, State(order.verb), actor, order.reason or "", dry_run=dry_run)
-
-
-def _effects(visit: Visit, order: Order, ids: list[str]) -> list[str]:
-    if not isinstance(order.verb, State):
-        return []
-    changes = operators.resolve(
-        visit.core, ids, order.verb, visit.session.name, order.reason or "", dry_run=True
+        return bulk.redrive(core, targets, actor, order.reason, dry_run=dry_run)
+    return bulk.resolve(
+        core,
+        targets,
+        State(order.verb),
+        actor,
+        order.reason or "",
+        paid_minor=_paid_minor(visit, order, selection),
+        unseen=selection.unseen,
+        dry_run=dry_run,
     )
-    return [line for each in changes if each.decision for line in _in_words(each.decision)]
 
 
-def _in_words(decision: Decision) -> list[str]:
-    return [
-        *(f"History: {timeline.describe(each)}" for each in decision.history),
-        *(f"The gateway is told: {each.type}" for each in decision.events),
-        *(f"A case opens: {each.detail}" for each in decision.cases_opened),
-        *(["Its open cases, if any, close"] if decision.cases_closed else []),
-        f"The payment is then {decision.payment.state.replace('_', ' ')}",
-    ]
+def _paid_minor(visit: Visit, order: Order, selection: Selection) -> int | None:
+    if order.paid is None:
+        return None
+    found = search.load(visit.core.database, [each.id for each in selection.transactions[:1]])
+    try:
+        return to_minor(Decimal(order.paid), found[0].currency) if found else None
+    except ValueError as error:
+        raise Problem(422, f"{error}. Go back and correct it.") from None
 
 
 ROUTES = [action("/preview", preview), action("/confirm", confirm), action("/redrive", redrive_one)]

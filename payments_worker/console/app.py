@@ -12,7 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from ..api.problems import Problem
 from ..services.forms import BadInput
 from ..store.database import DatabaseUnavailable
-from . import actions, login, overview, payments, providers, queues, settlement
+from ..store.payments import Unreadable
+from . import actions, holds, login, overview, payments, providers, queues, settlement
 from .links import ROOT, link
 from .rendering import compile_templates, render
 from .sessions import Sessions
@@ -32,9 +33,9 @@ log = structlog.get_logger()
 
 
 def mount_console(api: FastAPI) -> None:
-    parts = (login, overview, payments, queues, actions, settlement, providers)
+    parts = (login, overview, payments, queues, actions, settlement, providers, holds)
     static = Mount("/static", StaticFiles(packages=[("payments_worker.console", "static")]))
-    errors = (Problem, BadInput, DatabaseUnavailable, HTTPException, Exception)
+    errors = (Problem, BadInput, DatabaseUnavailable, Unreadable, HTTPException, Exception)
     console = Starlette(
         routes=[static, *(route for part in parts for route in part.ROUTES)],
         exception_handlers=dict.fromkeys(errors, _error_page),
@@ -76,6 +77,8 @@ async def _error_page(request: Request, error: Exception) -> Response:
         case DatabaseUnavailable():
             log.warning("console.unavailable", cause=str(error))
             return render("unavailable.html", 503, **shared)
+        case Unreadable():
+            return render("error.html", 500, title="This payment cannot be read", detail=error, **shared)
         case Problem():
             status, detail = error.status, error.detail
         case BadInput():

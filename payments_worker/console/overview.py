@@ -10,7 +10,7 @@ from yarl import URL
 from ..domain.cases import EMERGENCIES
 from ..services.checking.checks import redis_answers
 from ..services.monitoring import overview
-from . import charts
+from . import charts, notices
 from .visit import Visit, page
 
 PERIODS = {"1h": timedelta(hours=1), "24h": timedelta(hours=24), "3d": timedelta(days=3)}
@@ -26,6 +26,7 @@ def overview_page(visit: Visit) -> Response:
     return visit.show(
         "overview.html",
         summary=summary,
+        notices=notices.read(core),
         emergencies=sum(count for reason, count in summary.cases.items() if reason in EMERGENCIES),
         period=period,
         periods=PERIODS,

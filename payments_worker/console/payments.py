@@ -32,6 +32,9 @@ def search_page(visit: Visit) -> Response:
     is_lookup = filters == Filters(q=filters.q) and not after and not found.next
     if filters.q and is_lookup and (address := _shortcut(visit, filters.q, found.transactions)):
         return see(address)
+    if is_lookup and filters.q and found.unreadable:
+        # This raises, with the cause.
+        views.find_transaction(visit.core, found.unreadable[0])
     stopped_at = found.next.reported_at if found.next and not found.next.id else None
     return visit.show("search.html", found=found, stopped_at=stopped_at, is_first=after is None, **shown)
 

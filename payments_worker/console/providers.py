@@ -11,7 +11,7 @@ from ..services.forms import Reason, Text
 from ..services.monitoring import overview
 from ..services.operating import operators
 from ..store import alerts, audit
-from . import charts
+from . import charts, notices
 from .links import link
 from .overview import PERIODS, PeriodQuery
 from .visit import Visit, action, page, see
@@ -26,6 +26,8 @@ class ProviderQuery(PeriodQuery):
 class Switch(BaseModel):
     name: Text
     mode: Mode | Literal["configured"]
+    # The override that the page showed.
+    seen: Mode | Literal["configured"] | None = None
     reason: Reason
 
 
@@ -34,6 +36,7 @@ def providers_page(visit: Visit) -> Response:
     return visit.show(
         "providers.html",
         summary=overview.overview(core, PERIODS["1h"]),
+        notices=notices.read(core),
         alerts=alerts.latest(core.database, most=20),
         actions=audit.actions(core.database, actor=None, since=None, most=_ACTIONS_LISTED),
     )
@@ -50,6 +53,7 @@ def provider_page(visit: Visit) -> Response:
     return visit.show(
         "provider.html",
         provider=provider,
+        notices=notices.read(core),
         configured=core.policies.configured.providers.get(provider.name),
         alerts=[each for each in summary.alerts if each.provider == provider.name],
         period=query.period,
@@ -61,7 +65,12 @@ def provider_page(visit: Visit) -> Response:
 def switch_mode(visit: Visit) -> Response:
     switch = visit.read(Switch)
     mode = switch.mode if isinstance(switch.mode, Mode) else None
-    operators.switch_mode(visit.core, switch.name, mode, visit.session.name, switch.reason)
+    try:
+        operators.switch_mode(
+            visit.core, switch.name, mode, visit.session.name, switch.reason, seen=switch.seen
+        )
+    except operators.Overtaken as error:
+        raise Problem(409, str(error)) from None
     return see(link("/provider", name=switch.name))
 
 

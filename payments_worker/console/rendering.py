@@ -6,6 +6,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ..domain.money import format_money
 from ..domain.monitoring.alerts import CASE_RULES
 from ..domain.work import next_action_at
+from ..services.operating import standing
+from ..services.operating.status import TOLD_DIRECTLY
 from . import formats
 from .links import link
 
@@ -20,6 +22,9 @@ _templates = Environment(
 )
 _templates.globals |= {
     "CASE_RULES": CASE_RULES,
+    "TOLD_DIRECTLY": TOLD_DIRECTLY,
+    "amounts": standing.amounts,
+    "remarks": standing.remarks,
     "link": link,
     "money": format_money,
     "next_action_at": next_action_at,

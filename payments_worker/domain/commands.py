@@ -78,6 +78,7 @@ class Redrive(Struct):
     transaction_id: str
     actor: str | None = None
     reason: str | None = None
+    version: int | None = None
 
 
 class Begin(Struct):

@@ -95,6 +95,8 @@ def _act_on(decision: Decision, transaction: Transaction, command: Command) -> N
     match command:
         case Begin():
             _begin(decision, transaction)
+        case Redrive() if command.version not in (None, transaction.version):
+            decision.answer(Outcome.CONFLICT, resolutions.what_changed(transaction))
         case Redrive():
             _redrive(decision, transaction, command)
         case Resolve():

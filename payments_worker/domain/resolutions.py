@@ -15,7 +15,7 @@ from .money import format_money
 def resolve(decision: Decision, transaction: Transaction, command: Resolve) -> None:
     state, previous_state, balance = command.state, transaction.state, balance_of(transaction)
     if command.version not in (None, transaction.version):
-        decision.answer(Outcome.CONFLICT, _what_changed(transaction))
+        decision.answer(Outcome.CONFLICT, what_changed(transaction))
         return
     entry = decision.note(transaction, Action.EVIDENCE, command.reason, Source.OPERATOR, command.actor)
     entry.status = Status(state)
@@ -60,7 +60,7 @@ def _refusal(transaction: Transaction, state: State) -> str | None:
     return None
 
 
-def _what_changed(transaction: Transaction) -> str:
+def what_changed(transaction: Transaction) -> str:
     if transaction.decided_by is Source.OPERATOR and transaction.resolved_by:
         return f"left alone: {transaction.resolved_by} has resolved it as {transaction.state}"
     paid = format_money(transaction.paid_minor, transaction.currency)

@@ -13,7 +13,7 @@ from ..domain.timeouts import Chain, Growth, Peak, adapt, peak_factor
 from ..providers.adapter import Adapter
 from ..settings import Settings
 from ..settings.provider import ProviderSettings
-from ..store import health
+from ..store import continuity, health
 from ..store.database import Database
 from .accounts import Accounts
 
@@ -51,6 +51,9 @@ class Policies:
             name: self._current_policy(name, states.get(name, health.ProviderState()), now)
             for name in self.configured.providers
         }
+        if continuity.restored_at(self._database):
+            active = (name for name, each in providers.items() if each.mode is Mode.ACTIVE)
+            providers |= {name: replace(providers[name], mode=Mode.OBSERVE) for name in active}
         policy = replace(self.configured, providers=providers)
         self._latest = (now, policy)
         return policy

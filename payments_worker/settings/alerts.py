@@ -76,6 +76,7 @@ _DEFAULTS: dict[Rule, dict[str, object]] = {
     Rule.DOUBLE_PAYMENT: {"team": Team.EMERGENCY},
     Rule.LOOKUP_BLIND: {"team": Team.EMERGENCY},
     Rule.BRAKE: {"team": Team.EMERGENCY},
+    Rule.DATABASE_RESTORED: {"team": Team.EMERGENCY},
     Rule.CREDENTIAL_REFUSED: {"team": Team.OPS, "count": 1, "within": "5m"},
     Rule.EVENT_UNDELIVERABLE: {"team": Team.DEV},
     Rule.EVENTS_STALLED: {"team": Team.OPS, "after": "3m"},
@@ -102,6 +103,7 @@ class Alerts(Section):
     double_payment: AlertRule
     lookup_blind: AlertRule
     brake: AlertRule
+    database_restored: AlertRule
     credential_refused: CountRule
     event_undeliverable: AlertRule
     events_stalled: AgeRule

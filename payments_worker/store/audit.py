@@ -1,5 +1,7 @@
 """What operators did, and what observe mode kept us from doing."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 
 import msgspec
@@ -7,6 +9,7 @@ from msgspec import Struct
 
 from ..domain.decision import Action
 from .database import Database
+from .schema import operator_actions
 from .search import SCAN_SECONDS
 
 RECORD = """INSERT INTO payments_worker.operator_actions (at, actor, action, subject, reason)
@@ -62,6 +65,24 @@ def record(
     database: Database, now: datetime, actor: str, action: str, subject: str, reason: str | None
 ) -> None:
     database.run(RECORD, now=now, actor=actor, action=action, subject=subject, reason=reason or "")
+
+
+@contextmanager
+def under_way(
+    database: Database, now: datetime, actor: str, action: str, subject: str, reason: str | None
+) -> Iterator[list[str]]:
+    """Records a long action before it starts. The caller adds notes, which replace "not finished"."""
+    action_id = database.value(
+        f"{RECORD} RETURNING id",
+        now=now,
+        actor=actor,
+        action=action,
+        subject=f"{subject}; not finished",
+        reason=reason or "",
+    )
+    notes = [subject]
+    yield notes
+    database.run(operator_actions.update().filter_by(id=action_id).values(subject="; ".join(notes)))
 
 
 def actions(

@@ -1,13 +1,13 @@
 """Cases: what a person must look at. A write that must commit with a case includes a statement from here."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from msgspec import Struct
 from sqlalchemy import ColumnElement, func, select
 
 from ..domain.cases import EMERGENCIES, CaseReason
-from .database import Database
+from .database import BY_INDEX, Database, to_json
 from .schema import cases
 
 # A transaction has one open case for each reason.
@@ -30,6 +30,19 @@ MOVE = "UPDATE payments_worker.cases SET payment_id = target FROM given WHERE pa
 CLOSE_OF_PAYMENTS = """
     UPDATE payments_worker.cases SET closed_at = :now, resolution = :resolution, actor = :actor
     WHERE payment_id = ANY(:ids) AND reason = :case_reason AND closed_at IS NULL"""
+
+_WITH_TRANSACTIONS = """payments_worker.cases c JOIN payments_worker.transactions t ON t.id = c.transaction_id
+    WHERE c.id = ANY(CAST(:ids AS bigint[]))"""
+
+# Trouble that comes again joins the case that is open. The lock waits for a write that is bringing some.
+_CLOSE_SEEN = f"""{BY_INDEX}
+    WITH seen AS MATERIALIZED (
+        SELECT c.id, t.version <> CAST(CAST(:versions AS jsonb) ->> CAST(c.id AS text) AS bigint) AS is_stale
+        FROM {_WITH_TRANSACTIONS} ORDER BY t.payment_id, t.attempt FOR SHARE OF t)
+    UPDATE payments_worker.cases SET closed_at = :now, resolution = :resolution, actor = :actor
+    WHERE id = ANY(CAST(:ids AS bigint[])) AND closed_at IS NULL
+        AND id <> ALL(ARRAY(SELECT id FROM seen WHERE is_stale))
+    RETURNING id"""
 
 _IS_OPEN = cases.c.closed_at.is_(None)
 
@@ -92,10 +105,29 @@ def newest_open(database: Database, reasons: Sequence[CaseReason]) -> dict[tuple
     return {(provider, reason): newest for provider, reason, newest in database.run(query.group_by(*group))}
 
 
-def close(database: Database, ids: Sequence[int], actor: str, resolution: str, now: datetime) -> list[int]:
-    """Gives the ids of those that were open."""
-    closing = cases.update().values(closed_at=now, resolution=resolution, actor=actor)
-    rows = database.run(closing.where(cases.c.id.in_(ids), _IS_OPEN).returning(cases.c.id))
+def versions(database: Database, ids: Sequence[int]) -> dict[int, int]:
+    """Of their transactions, by case."""
+    rows = database.run(f"{BY_INDEX} SELECT c.id, t.version FROM {_WITH_TRANSACTIONS}", ids=list(ids))
+    return {row.id: row.version for row in rows}
+
+
+def close(
+    database: Database,
+    ids: Sequence[int],
+    actor: str,
+    resolution: str,
+    now: datetime,
+    versions: Mapping[int, int] | None = None,
+) -> list[int]:
+    """Gives the ids of those that were open, and whose transactions still had the versions given."""
+    rows = database.run(
+        _CLOSE_SEEN,
+        ids=list(ids),
+        versions=to_json(versions or {}),
+        actor=actor,
+        resolution=resolution,
+        now=now,
+    )
     return [case_id for (case_id,) in rows]
 
 

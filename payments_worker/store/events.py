@@ -20,7 +20,7 @@ _KEY_BASE = 28791 << 48
 HOLD_FEED = f"""SELECT pg_advisory_xact_lock_shared({_KEY_BASE} + last_value - 1)
     FROM payments_worker.events_position_seq"""
 
-_DRAWN = "SELECT last_value - (NOT is_called)::int FROM payments_worker.events_position_seq"
+DRAWN = "SELECT last_value - (NOT is_called)::int FROM payments_worker.events_position_seq"
 
 _LOWEST_HELD = f"""
     SELECT min((classid::bigint << 32 | objid::bigint) - {_KEY_BASE}) FROM pg_locks
@@ -60,11 +60,16 @@ def envelope(event: StoredEvent) -> Envelope:
 
 def feed(database: Database, after: int, most: int) -> list[StoredEvent]:
     # In this order: whoever drew a position up to `drawn` has by then finished, or shows a lock.
-    drawn = database.value(_DRAWN)
+    drawn = database.value(DRAWN)
     held = database.value(_LOWEST_HELD)
     settled = drawn if held is None else min(drawn, held)
     query = events.select().where(events.c.position > after, events.c.position <= settled)
     return database.records(StoredEvent, query.order_by(events.c.position).limit(most), by_index=True)
+
+
+def last_up_to(database: Database, position: int) -> StoredEvent | None:
+    query = events.select().where(events.c.position <= position).order_by(events.c.position.desc())
+    return next(iter(database.records(StoredEvent, query.limit(1), by_index=True)), None)
 
 
 def of_payment(database: Database, payment_id: str) -> list[StoredEvent]:

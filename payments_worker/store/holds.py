@@ -6,11 +6,11 @@ from datetime import datetime
 from msgspec import Struct
 from sqlalchemy import func, select
 
-from ..domain.decision import Lookup
+from ..domain.decision import Action, Lookup
 from ..domain.machines import Hold
 from ..domain.model import Kind
 from .database import BY_INDEX, Database, to_json
-from .schema import lookups, work
+from .schema import history, lookups, work
 
 # For each look-up and rank.
 CONTROLS_KEPT = 20
@@ -99,8 +99,13 @@ def groups(database: Database) -> list[Group]:
     return database.records(Group, query, by_index=True)
 
 
-def members(database: Database, group: Group, held_by: datetime, most: int) -> list[str]:
-    """Those that have been held since `held_by` or longer, the longest first."""
+def members(
+    database: Database, group: Group, held_by: datetime, most: int, *, as_shown: bool = False
+) -> list[str]:
+    """Those that have been held since `held_by` or longer, the longest first.
+
+    `as_shown` leaves out those that were then still in a passing hold, which nobody is shown.
+    """
     query = select(work.c.transaction_id).where(
         work.c.provider == group.provider,
         work.c.hold == group.hold.value,
@@ -108,6 +113,12 @@ def members(database: Database, group: Group, held_by: datetime, most: int) -> l
         work.c.kind == (group.kind and group.kind.value),
         work.c.held_since <= held_by,
     )
+    if as_shown:
+        is_its = history.c.payment_id == work.c.payment_id, history.c.transaction_id == work.c.transaction_id
+        held_later = select(history.c.id).where(
+            *is_its, history.c.action == Action.HELD.value, history.c.at > held_by
+        )
+        query = query.where(~held_later.offset(0).exists())
     rows = database.run(
         query.order_by(work.c.held_since, work.c.transaction_id).limit(most), planning=BY_INDEX
     )

@@ -68,7 +68,10 @@ class Unreadable(Exception):
     """These payments have a row that this code cannot decode."""
 
     def __init__(self, rows: list[NewCase]) -> None:
-        super().__init__(f"a stored row of the payment {rows[0].payment_id} cannot be read")
+        super().__init__(
+            f"Payment {rows[0].payment_id}: {rows[0].detail}. If a newer release wrote it, use that release. "
+            "Otherwise mend the row in PostgreSQL, and re-drive it."
+        )
         self.rows = rows
 
 

@@ -7,6 +7,7 @@ from sqlalchemy import (
     JSON,
     BigInteger,
     Boolean,
+    CheckConstraint,
     Column,
     Date,
     DateTime,
@@ -280,6 +281,19 @@ heartbeats = Table(
     metadata,
     _key("name", _ID),
     _required("at", _TIME),
+)
+
+continuity = Table(
+    "continuity",
+    metadata,
+    _key("is_only", Boolean),
+    _required("id", Text),
+    _required("table_oid", BigInteger),
+    _required("mark", BigInteger),
+    _required("position", BigInteger),
+    Column("restored_at", _TIME),
+    Column("safe_position", BigInteger),
+    CheckConstraint("is_only"),
 )
 
 controls = Table(

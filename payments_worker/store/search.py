@@ -8,6 +8,7 @@ from itertools import islice
 from tempfile import TemporaryFile
 from typing import Literal, NamedTuple
 
+import msgspec
 import sqlalchemy
 from sqlalchemy import ColumnElement, FromClause, any_, func, or_, true, tuple_, union
 
@@ -73,6 +74,15 @@ class Page(NamedTuple):
     transactions: list[Transaction]
     # None on the last page.
     next: Cursor | None
+    # The ids of the matches that are left out, because their rows cannot be read.
+    unreadable: Sequence[str] = ()
+
+
+class Seen(NamedTuple):
+    """Rule 20: a transaction, with the version that an operator was shown, if that is known."""
+
+    id: str
+    version: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,13 +90,13 @@ class Selection:
     """Can be read once."""
 
     total: int
-    ids: Iterator[str]
+    rows: Iterator[Seen]
 
     def __len__(self) -> int:
         return self.total
 
-    def __iter__(self) -> Iterator[str]:
-        return self.ids
+    def __iter__(self) -> Iterator[Seen]:
+        return self.rows
 
 
 def page(database: Database, wanted: Filter, *, after: Cursor | None = None, most: int) -> Page:
@@ -97,9 +107,11 @@ def page(database: Database, wanted: Filter, *, after: Cursor | None = None, mos
         query = query.where(
             search.reported_at <= after.reported_at, tuple_(search.reported_at, search.id) < tuple(after)
         )
-    rows = database.run(query.limit(most + 1), planning=_planning(wanted))
-    found = load(database, [each for (each,) in rows[:most]])
-    return Page(found, Cursor(found[-1].reported_at, found[-1].id) if found and len(rows) > most else None)
+    query = query.with_only_columns(search.reported_at, search.id).limit(most + 1)
+    rows = [Cursor(*row) for row in database.run(query, planning=_planning(wanted))]
+    ids = [each.id for each in rows[:most]]
+    found = load(database, ids)
+    return Page(found, rows[most - 1] if len(rows) > most else None, _left_out(ids, found))
 
 
 def count(database: Database, wanted: Filter, *, most: int | None = None) -> int:
@@ -111,33 +123,37 @@ def count(database: Database, wanted: Filter, *, most: int | None = None) -> int
 
 
 def select(database: Database, wanted: Filter) -> AbstractContextManager[Selection]:
-    """The ids that match at this moment. No snapshot stays open, so a slow caller holds back no vacuum."""
-    statement = _Search.of(wanted).newest_first().execution_options(yield_per=10_000)
+    """What matches at this moment. No snapshot stays open, so a slow caller holds back no vacuum."""
+    search = _Search.of(wanted)
+    statement = search.newest_first().add_columns(search.version).execution_options(yield_per=10_000)
 
-    def matches() -> Iterator[str]:
+    def matches() -> Iterator[Seen]:
         with database.transaction(SCAN_SECONDS) as connection:
             connection.exec_driver_sql(f"{_planning(wanted)} SET LOCAL cursor_tuple_fraction = 1")
-            yield from connection.execute(statement).scalars()
+            yield from map(Seen._make, connection.execute(statement))
 
     return spooled(matches())
 
 
 @contextmanager
-def spooled(ids: Iterable[str]) -> Iterator[Selection]:
-    """Read the ids to their end first. They wait in a file, so memory stays flat."""
+def spooled(rows: Iterable[Seen]) -> Iterator[Selection]:
+    """Read them to their end first. They wait in a file, so memory stays flat."""
     with TemporaryFile("w+", encoding="utf-8", newline="\n") as spool:
         total = 0
-        for each in ids:
-            spool.write(each + "\n")
+        for each in rows:
+            spool.write(to_json(each) + "\n")
             total += 1
         spool.seek(0)
-        yield Selection(total, (line[:-1] for line in spool))
+        yield Selection(total, map(msgspec.json.Decoder(Seen).decode, spool))
 
 
-def stream(database: Database, wanted: Filter) -> Iterator[Transaction]:
+def stream(database: Database, wanted: Filter, unreadable: list[str]) -> Iterator[Transaction]:
+    """Adds the ids of the matches that cannot be read to `unreadable`."""
     with select(database, wanted) as selection:
-        while ids := list(islice(selection.ids, _BATCH)):
-            yield from load(database, ids)
+        while ids := [each.id for each in islice(selection, _BATCH)]:
+            found = load(database, ids)
+            unreadable += _left_out(ids, found)
+            yield from found
 
 
 def still_matching(database: Database, wanted: Filter, ids: Sequence[str]) -> set[str]:
@@ -157,6 +173,10 @@ def load(database: Database, ids: Sequence[str]) -> list[Transaction]:
     return [found[each] for each in ids if each in found]
 
 
+def _left_out(ids: Sequence[str], found: Sequence[Transaction]) -> list[str]:
+    return sorted({*ids} - {each.id for each in found})
+
+
 def _planning(wanted: Filter) -> str:
     """The planner cannot tell how well the index of providers' references filters, and may scan instead."""
     return "" if wanted.reference is None else "SET LOCAL enable_seqscan = off;"
@@ -165,6 +185,7 @@ def _planning(wanted: Filter) -> str:
 class _Search(NamedTuple):
     ids: Query
     id: ColumnElement[str]
+    version: ColumnElement[int]
     # Of the table that the search walks: work has its own copy of the time and the state.
     reported_at: ColumnElement[datetime]
 
@@ -187,7 +208,7 @@ class _Search(NamedTuple):
         if states:
             conditions.append(walked.c.state.in_(sorted(states)))
         ids = sqlalchemy.select(found.c.id).select_from(tables).where(*conditions)
-        return cls(ids, found.c.id, walked.c.reported_at)
+        return cls(ids, found.c.id, found.c.version, walked.c.reported_at)
 
     def newest_first(self) -> Query:
         return self.ids.order_by(self.reported_at.desc(), self.id.desc())

@@ -29,7 +29,7 @@ def test_every_route_refuses_a_missing_or_unknown_token(world):
 def test_only_the_gateway_writes_and_operators_may_cancel(world):
     for method, path in guarded_routes(world):
         for token in (config.VIEWER, config.OPERATOR):
-            is_operators = path.endswith("/cancel") or "/accounts/" in path
+            is_operators = path.endswith(("/cancel", "/release")) or "/accounts/" in path
             allowed = method == "get" or (token == config.OPERATOR and is_operators)
             status = world.api.request(method, path, json={}, headers=config.bearer(token)).status_code
             assert (status == 403) != allowed, (method, path, token)

@@ -2,13 +2,15 @@
 
 from datetime import timedelta
 
-from payments_worker.console import actions, login, overview, payments, providers, queues, settlement
+from payments_worker.console import actions, holds, login, overview, payments, providers, queues, settlement
 from payments_worker.console.visit import SESSION_COOKIE
 from tests.console.visitors import PAGES, Visitor, leave_unknown, text_of
 from tests.support import config
 
 ROUTES = [
-    each for part in (overview, payments, queues, actions, settlement, providers) for each in part.ROUTES
+    each
+    for part in (overview, payments, queues, actions, settlement, providers, holds)
+    for each in part.ROUTES
 ]
 ACTIONS = [each.path for each in ROUTES if "POST" in each.methods]
 

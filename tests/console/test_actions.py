@@ -1,10 +1,14 @@
 """Actions do what their preview showed, and no more."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from payments_worker.console import selections
 from payments_worker.store import search
-from tests.console.visitors import leave_unknown, let_pass, text_of
+from tests.console.visitors import Visitor, leave_unknown, let_pass, text_of
+from tests.rules.helpers import REQUEST, last_event
+from tests.support import config
 
 
 def states(world, *ids):
@@ -104,3 +108,60 @@ def test_closing_a_group_of_cases_spares_newer_ones_and_the_transactions(world, 
     assert world.cases() == [("t3", "focused")]
     assert states(world, "t1", "t2") == ["TIMEOUT", "TIMEOUT"]
     assert "closed by oncall: handed to the bank" in text_of(operator.get("/payment", id="t1"))
+
+
+def test_two_operators_who_confirm_together_resolve_each_transaction_once(make_world):
+    world = make_world(
+        tokens={"operator": {"kim": "kims-token"}}, providers={"van_a": {"compensate_with": ["van_b"]}}
+    )
+    ids = [f"t{number}" for number in range(500)]
+    leave_unknown(world, ids[:20], alternate_requests={"van_b": REQUEST})
+    leave_unknown(world, ids[20:])
+    people = [Visitor(world).signed_in(token) for token in (config.OPERATOR, "kims-token")]
+    previews = [
+        each.post("/preview", verb=verb, scope="all", provider="van_a", reason="why")
+        for each, verb in zip(people, ("FAILED", "SUCCESS"), strict=True)
+    ]
+
+    with ThreadPoolExecutor() as pool:
+        pages = " ".join(map(text_of, pool.map(Visitor.confirm, people, previews)))
+
+    told = world.events()
+    assert told.count("transaction.failed") + told.count("transaction.succeeded") == 500
+    assert "oncall has resolved it as FAILED" in pages or "kim has resolved it as SUCCESS" in pages
+    assert "transaction.reversing" not in told
+
+
+@pytest.mark.parametrize("choice", [{"ticked": "t1"}, {"scope": "all", "provider": "van_a"}])
+@pytest.mark.parametrize("verb", ["FAILED", "redrive"])
+def test_a_success_of_another_amount_after_the_preview_is_left_alone(world, operator, choice, verb):
+    leave_unknown(world, ["t1"])
+    preview = operator.post("/preview", verb=verb, reason="never received", **choice)
+    world.tell("t1", "SUCCESS", amount_minor=600)
+
+    assert "Left alone: 1 transaction" in text_of(operator.confirm(preview))
+    assert (world.state("t1"), world.cases()) == ("TIMEOUT", [("t1", "amount_mismatch")])
+
+
+def test_the_amount_is_previewed_as_it_will_be_told(world, operator):
+    leave_unknown(world, ["t1"])
+    order = {"verb": "SUCCESS", "ticked": "t1", "reason": "the portal"}
+    for unclear in ("6,00", "6.001", "0", "1e3"):
+        assert operator.post("/preview", paid=unclear, **order).status_code == 422
+
+    preview = operator.post("/preview", paid="6", **order)
+    operator.confirm(preview)
+
+    assert "transaction.succeeded (6.00 EUR taken)" in text_of(preview)
+    assert last_event(world, "t1")["paid_minor"] == 600
+
+
+def test_a_case_whose_transaction_changed_after_the_preview_stays_open(world, operator):
+    leave_unknown(world, ["t1", "t2"])
+    let_pass(world, minutes=11)
+    preview = operator.post("/preview", verb="close", scope="all", case="focused", reason="with the bank")
+    world.tell("t1", "SUCCESS", amount_minor=600)
+
+    assert "t1 has changed since you looked" in text_of(operator.confirm(preview))
+    assert "already closed by oncall: with the bank" in text_of(operator.confirm(preview))
+    assert ("t1", "focused") in world.cases()

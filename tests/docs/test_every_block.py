@@ -26,7 +26,7 @@ RUN = {
     ("integration.md", "python"): (4, "docs/test_integration.py adoption/test_sharing.py"),
     ("integration.md", "sh"): (EVERY, "docs/test_integration.py docs/test_deployment.py"),
     ("monitoring.md", "yaml"): (1, "docs/test_settings.py"),
-    ("operations.md", "sh"): (15, "docs/test_operations.py docs/test_deployment.py docs/test_settings.py"),
+    ("operations.md", "sh"): (17, "docs/test_operations.py docs/test_deployment.py docs/test_settings.py"),
     ("providers/custom.md", "python"): (2, "providers/test_http_contract.py"),
     ("providers/custom.md", "toml"): (1, "providers/test_docs.py"),
     ("providers/dozn.md", "json"): (1, "providers/test_docs.py"),

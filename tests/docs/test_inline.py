@@ -30,10 +30,12 @@ RUNS = {
     "migrate": ("", "", "up to date|CREATE TABLE"),
     "observed": ("", "", "held nothing back"),
     "providers mode": ("NAME paused", "", "The mode of van_a is"),
+    "providers release": ("NAME", "--reason why", "Nothing is held"),
     "providers try": ("NAME ID", "", "Read as SUCCESS"),
     "reconcile": ("report.csv", "--provider NAME", "Recorded as run"),
     "redrive": ("ID", "", "re-driven|already due"),
-    "resolve": ("ID", "--as failed --reason why", "1 resolved as"),
+    "resolve": ("ID", "--as failed --version SEEN --reason why", "1 resolved as"),
+    "resume": ("", "--reason why", "No restore"),
     "show": ("ID", "", "ID: charge of 49.90 EUR"),
     "status": ("", "", r"\d open"),
 }
@@ -73,6 +75,7 @@ def test_every_command_that_is_mentioned_runs(make_cli, terminal, sandbox, datab
         if {"ID", "NAME", "van_a"} & set(given):
             subject = ""
         filled = {"ID": case if name == "cases close" else transaction, "NAME": "van_a"}
+        filled["SEEN"] = world.transaction(transaction).version
         arguments = [filled.get(each, each) for each in words(f"{name} {subject} {options}") + given]
 
         printed = cli(*arguments).output
@@ -89,6 +92,8 @@ def test_every_route_that_is_mentioned_answers(world):
     assert len(routes) > 10
 
     for method, path in routes:
-        status = world.api.request(method, path.replace("NAME", "van_a").format(id="x")).status_code
+        status = world.api.request(
+            method, path.replace("NAME", "van_a").format(id="x", name="van_a")
+        ).status_code
         # Without a body, a POST may be refused, but only by its own route.
         assert status == 200 if method == "GET" else status not in (404, 405), (method, path, status)

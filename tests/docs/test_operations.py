@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from payments_worker.services import restores
 from tests.operators.conftest import Operator
+from tests.rules.helpers import paid
 from tests.support import config
 from tests.support.pages import snippets
 
@@ -106,3 +108,31 @@ def test_rolling_out(make_cli, terminal):
 
     assert "REVERSED" in terminal.type(close)
     assert world.cases() == []
+
+
+def test_releasing_what_the_brake_holds(make_cli, terminal):
+    terminal.cli = make_cli(brake={"reversals": 1})
+    world = terminal.cli.world
+    for name in ("p:1", "q:1", "p:2", "q:2"):
+        paid(world, name, payment_id=name[0])
+    assert world.van_a.ledger.standing("q:2") == 1
+
+    terminal.type(*steps("Releasing what is held"))
+    world.run(seconds=10)
+
+    assert world.van_a.ledger.standing("q:2") == 0
+
+
+def test_resuming_after_a_restore(make_cli, terminal):
+    terminal.cli = make_cli()
+    world = terminal.cli.world
+    paid(world, "p:1")
+    restores.watch(world.core)
+    world.core.database.run("UPDATE payments_worker.continuity SET mark = mark - 1")
+    world.api.post("/v1/payments/p:1/cancel")
+    world.run(seconds=10)
+
+    assert "p:1" in terminal.type(*steps("After a restore"))
+    world.run(seconds=10)
+
+    assert world.van_a.ledger.standing("p:1") == 0

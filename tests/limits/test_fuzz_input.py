@@ -127,7 +127,7 @@ def test_any_cursor_or_limit_gives_a_page_or_a_refusal(world):
     @given(st.sampled_from(["events", "cases"]), st.sampled_from(["after", "limit"]), spliced("-", "9" * 18))
     def get(feed, name, value):
         response = world.api.get(f"/v1/{feed}", params={name: value.replace("\ud800", "")})
-        assert response.status_code in (200, 422)
+        assert response.status_code in (200, 409, 422)
 
     get()
 

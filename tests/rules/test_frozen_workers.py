@@ -179,7 +179,7 @@ def test_a_frozen_worker_that_sends_after_its_case_was_closed_opens_it_again(wit
     frozen = world.claim()
     world.core.redis.client.flushall()
     world.run(minutes=11)
-    assert casework.close_group(world.core, None, "send_unrecorded", world.clock.time, "oncall", "paid once")
+    assert casework.close_group(world.core, None, "send_unrecorded", "oncall", "paid once")[0]
 
     world.record(world.call(frozen))
 

@@ -25,6 +25,7 @@ class Rule(StrEnum):
     DOUBLE_PAYMENT = "double_payment"
     LOOKUP_BLIND = "lookup_blind"
     BRAKE = "brake"
+    DATABASE_RESTORED = "database_restored"
     CREDENTIAL_REFUSED = "credential_refused"
     EVENT_UNDELIVERABLE = "event_undeliverable"
     EVENTS_STALLED = "events_stalled"

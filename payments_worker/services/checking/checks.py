@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from ...runtime.redis_link import KEY_PREFIX, RedisUnavailable
-from ...store import inspection
+from ...store import inspection, modes
 from ...store.database import Database, DatabaseUnavailable
 from ..core import Core
 from ..monitoring import backlogs, notifications
 from ..operating import accounts
+from ..operating.operators import describe_override
 from . import reach, timeout_chain
 from .findings import Finding, Level
 
@@ -109,18 +110,16 @@ def _providers(core: Core) -> Iterator[Finding]:
     if not core.adapters:
         detail = "None is configured, so every report is refused. Add a [providers.NAME] section."
         yield Finding("providers", Level.WARNING, detail)
-    now = core.clock.now()
     for name, load in backlogs.current(core).items():
         if name not in core.adapters:
             detail = (
                 f"It is not configured, yet has unfinished work ({load.open:,} open) that nobody will do."
             )
             yield Finding(f"providers.{name}", Level.WARNING, f"{detail} Put its section back.")
-    for name, policy in core.policies.refresh(now).providers.items():
-        if policy.mode is not (configured := core.adapters[name].settings.mode):
-            detail = f"An operator's switch to {policy.mode} overrides the configured {configured}."
-            advice = f"`payments-worker providers mode {name} configured` ends it."
-            yield Finding(f"providers.{name}", Level.WARNING, f"{detail} {advice}")
+    for name, override in modes.overrides(core.database).items():
+        if adapter := core.adapters.get(name):
+            detail = describe_override(name, override, adapter.settings.mode)
+            yield Finding(f"providers.{name}", Level.WARNING, detail)
 
 
 # In the order shown.

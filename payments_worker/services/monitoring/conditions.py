@@ -12,8 +12,9 @@ from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.monitoring.measures import ANSWERED, CREDENTIAL, SIGNALS, Measure, Readings
 from ...domain.timeouts import in_words
 from ...settings.alerts import CountRule
-from ...store import alerts, cases, health, measures, redelivery
+from ...store import alerts, cases, continuity, health, measures, redelivery
 from ...store.measures import ByProvider
+from .. import restores
 from ..core import Core
 from ..work import holds
 from . import liveness
@@ -145,6 +146,8 @@ def _held(core: Core) -> _Found:
     for group in holds.lasting(core):
         rule = Rule.BRAKE if group.hold is Hold.BRAKE else Rule.LOOKUP_BLIND
         yield rule, group.provider, group.count, holds.describe(group)
+    if restored_at := continuity.restored_at(core.database):
+        yield Rule.DATABASE_RESTORED, None, 1, restores.describe(restored_at)
 
 
 def _degraded(core: Core) -> _Found:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import Any
 
 from prometheus_client import Metric
@@ -13,8 +13,9 @@ from ...domain.attempts import traffic_shares
 from ...domain.model import NO_RECORD, Source, State, TimeoutType
 from ...domain.monitoring.breaker import BreakerState, breaker_state
 from ...domain.monitoring.measures import BOUNDS_SECONDS, CREDENTIAL, SUM, Measure, Readings
-from ...store import alerts, redelivery
+from ...store import alerts, continuity, redelivery
 from ..core import Core
+from ..work import holds
 from . import backlogs, liveness
 
 _PREFIX = "payments_worker_"
@@ -63,6 +64,7 @@ class Scrape:
             *_histograms(readings),
             *_backlogs(waiting, now),
             _gauge("open_cases", "Cases that await a person.", cases, "provider", "reason"),
+            *_holds(core, waiting, now),
             *_providers(core, now),
             *_pushes(core, now),
             *_alarms(core, now),
@@ -117,6 +119,16 @@ def _backlogs(waiting: Mapping[str, backlogs.Backlog], now: datetime) -> Iterato
         (name, one.currency): one.amount_minor for name, each in waiting.items() for one in each.at_stake
     }
     yield _gauge("at_stake_minor", "Open amounts, in minor units.", stakes, "provider", "currency")
+
+
+def _holds(core: Core, providers: Iterable[str], now: datetime) -> Iterator[Metric]:
+    none, groups = dict.fromkeys(product(providers, holds.LASTING), 0), holds.lasting(core)
+    counts = none | {(each.provider, each.hold): each.count for each in groups}
+    ages = none | {(each.provider, each.hold): (now - each.oldest_at).total_seconds() for each in groups}
+    yield _gauge("held_transactions", "Not-founds and reversals that are held.", counts, "provider", "hold")
+    yield _gauge("oldest_held_seconds", "How long the oldest of them has waited.", ages, "provider", "hold")
+    is_restored = continuity.restored_at(core.database) is not None
+    yield _gauge("database_restored", "1 while no money moves because of a restore.", {(): is_restored})
 
 
 def _providers(core: Core, now: datetime) -> Iterator[Metric]:

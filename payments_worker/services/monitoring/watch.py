@@ -10,6 +10,7 @@ import structlog
 
 from ...store import alerts, heartbeats, measures
 from ...store.database import DatabaseUnavailable
+from .. import restores
 from ..core import Core
 from ..work.sweep import sweep_every
 from . import assessment, conditions, liveness, notifications
@@ -28,6 +29,7 @@ def watch(core: Core, unless_within: timedelta | None = None) -> dict[str, int]:
         return {}
     while measures.roll_up(database) and core.clock.now() < now + every / 2:
         pass
+    restores.watch(core)
     assessment.assess(core, now)
     core.policies.refresh(now)
     holding = conditions.holding(core, now)

@@ -5,16 +5,23 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct, structs
 
-from ...domain.monitoring.alerts import Alert
+from ...domain.monitoring.alerts import Alert, Rule
 from ...domain.policy import Mode
-from ...store import alerts, cases, heartbeats, inspection, redelivery
+from ...store import alerts, cases, heartbeats, inspection, modes, redelivery
+from ...store.holds import Group
+from ...store.settlement import runs
+from .. import restores
 from ..checking.checks import redis_answers
 from ..core import Core
 from ..monitoring import backlogs, liveness
+from ..work import holds
 from ..work.sweep import sweep_every
 
 RECENT = timedelta(hours=24)
 _LATE = timedelta(minutes=1)
+_RUNS_LOOKED_AT = 10
+# These have lines of their own, which do not wait for the alert.
+TOLD_DIRECTLY = (Rule.LOOKUP_BLIND, Rule.BRAKE, Rule.DATABASE_RESTORED)
 
 
 class ProviderStatus(backlogs.Backlog, kw_only=True):
@@ -22,6 +29,7 @@ class ProviderStatus(backlogs.Backlog, kw_only=True):
     # None for a provider that is no longer configured.
     mode: Mode | None
     configured_mode: Mode | None
+    override: modes.Switch | None
 
 
 class Status(Struct, kw_only=True):
@@ -33,6 +41,10 @@ class Status(Struct, kw_only=True):
     # The present states of what was reported within RECENT.
     last_24_hours: dict[str, int]
     case_groups: list[cases.CaseGroup]
+    restored_at: datetime | None
+    holds: list[Group]
+    # Those that were interrupted, and those of the latest that were undone.
+    settlement_runs: list[runs.Run]
     alerts: list[Alert]
     events: redelivery.PushBacklog
     last_sweep_at: datetime | None
@@ -42,6 +54,7 @@ class Status(Struct, kw_only=True):
 
 def read_status(core: Core) -> Status:
     database, now = core.database, core.clock.now()
+    continuity = restores.look(core)
     providers, groups = _providers(core, now), cases.groups(database)
     status = Status(
         now=now,
@@ -51,6 +64,16 @@ def read_status(core: Core) -> Status:
         providers=providers,
         last_24_hours=inspection.states_since(database, now - RECENT),
         case_groups=groups,
+        restored_at=continuity.restored_at if continuity else None,
+        holds=holds.lasting(core),
+        settlement_runs=[
+            *runs.interrupted_runs(database),
+            *(
+                each
+                for each in runs.recent_runs(database, most=_RUNS_LOOKED_AT)
+                if each.stage is runs.Stage.UNDONE
+            ),
+        ],
         alerts=alerts.firing(database),
         events=redelivery.backlog(database),
         last_sweep_at=heartbeats.read_all(database).get(heartbeats.SWEEP),
@@ -61,13 +84,23 @@ def read_status(core: Core) -> Status:
     return status
 
 
+def describe_interrupted(run: runs.Run) -> str:
+    return (
+        f"Settlement run {run.id} of {run.provider} ({run.source}) was interrupted, so only part of it "
+        "counts. Reconcile the same report again, or take it back with "
+        f"`payments-worker reconcile --undo {run.id} --reason WHY`."
+    )
+
+
 def _providers(core: Core, now: datetime) -> list[ProviderStatus]:
     current, configured = core.policies.refresh(now).providers, core.policies.configured.providers
+    overrides = modes.overrides(core.database)
     return [
         ProviderStatus(
             provider=name,
             mode=current[name].mode if name in current else None,
             configured_mode=configured[name].mode if name in configured else None,
+            override=overrides.get(name),
             **structs.asdict(backlog),
         )
         for name, backlog in sorted(backlogs.current(core).items())
@@ -76,10 +109,18 @@ def _providers(core: Core, now: datetime) -> list[ProviderStatus]:
 
 def _problems(core: Core, status: Status) -> Iterator[str]:
     now, events = status.now, status.events
+    if status.restored_at:
+        yield restores.describe(status.restored_at)
     if emergencies := sum(each.count for each in status.case_groups if each.emergency):
         yield f"Emergency cases: {emergencies:,}. Money may be wrong; see `payments-worker cases`."
+    for group in status.holds:
+        yield f"{group.provider}: {holds.describe(group)}"
     for alert in status.alerts:
-        yield f"Alert {alert.subject}: {alert.summary}"
+        if alert.rule not in TOLD_DIRECTLY:
+            yield f"Alert {alert.subject}: {alert.summary}"
+    yield from (
+        describe_interrupted(each) for each in status.settlement_runs if each.stage is runs.Stage.STARTED
+    )
     if not status.redis:
         yield "Redis does not answer. Reports are still accepted, and the work waits until it is back."
     if status.last_sweep_at is None:

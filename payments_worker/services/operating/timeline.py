@@ -7,7 +7,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from ...domain.decision import Action, HistoryEntry
+from ...domain.decision import Action, Decision, HistoryEntry
+from ...domain.events import Event, TransactionData
 from ...domain.evidence import Status
 from ...domain.inquiries import checked_since, overdue_at
 from ...domain.machines import Hold, InquiryPhase
@@ -17,6 +18,7 @@ from ...domain.policy import Mode, Policy
 from ...domain.work import held_by, reversal_due_at
 from ...store import cases, events, history, redelivery
 from ..core import Core
+from . import standing
 
 _SOURCES = {
     Source.INQUIRY: "Inquiry",
@@ -122,6 +124,21 @@ def describe(entry: HistoryEntry) -> str:
         None if entry.duration_ms is None else f"{entry.duration_ms:,} ms",
     ]
     return f"{text} ({', '.join(filter(None, facts))})" if any(facts) else text
+
+
+def effects(decision: Decision) -> list[str]:
+    return [
+        *(f"History: {describe(each)}" for each in decision.history),
+        *(f"The gateway is told: {each.type}{_amounts_told(each)}" for each in decision.events),
+        *(f"A case opens: {each.detail}" for each in decision.cases_opened),
+        *(["Its open cases, if any, close"] if decision.cases_closed else []),
+        f"The payment is then {decision.payment.state.replace('_', ' ')}",
+    ]
+
+
+def _amounts_told(event: Event) -> str:
+    moved = standing.amounts(event.data) if isinstance(event.data, TransactionData) else None
+    return f" ({moved})" if moved else ""
 
 
 def _history_line(entry: HistoryEntry) -> Line:

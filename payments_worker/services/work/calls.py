@@ -26,6 +26,7 @@ from ...store.database import DatabaseUnavailable
 from ...store.work import Lane
 from ...transport.messages import Job, Operation
 from ...transport.traced import traced
+from .. import restores
 from ..core import Core
 from ..inbound.evidence import RETRY_AFTER, wake_for_retry
 from ..writing.apply import write, write_locked
@@ -162,6 +163,7 @@ class ProviderCalls:
         # No longer than the calls can take: should this worker die, its locks hold up the next one.
         factor = max(_longest_factor(change, lease) for change in moves)
         try:
+            restores.check(core)
             locks = core.locks.acquire(ids, (factor * policy.call_deadline + WRITE_MARGIN).total_seconds())
         except RedisUnavailable:
             # The gateway may be holding us off, and we cannot tell.
@@ -191,6 +193,8 @@ class ProviderCalls:
                 raise
         finally:
             core.locks.release(ids - {job.subject.transaction_id for job in jobs}, locks)
+        if jobs:
+            restores.note_progress(core)
         return jobs
 
     def _ask(self, transaction: Transaction) -> Operation[Answer]:

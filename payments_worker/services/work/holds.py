@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from ...domain.commands import AskControl, Command, HoldBack, Release
 from ...domain.decision import Lookup, Outcome
@@ -66,26 +67,34 @@ def describe(group: Group) -> str:
     return f"{group.count:,} {what}: `payments-worker providers release {group.provider} --reason WHY`."
 
 
-def release(core: Core, provider: str, actor: str, reason: str, *, dry_run: bool = False) -> Counter[Hold]:
-    """Lets go of what is held now, and counts it. Rule 20: what is held later has not been seen."""
+def release(
+    core: Core,
+    provider: str,
+    actor: str,
+    reason: str,
+    *,
+    shown_at: datetime | None = None,
+    dry_run: bool = False,
+) -> Counter[Hold]:
+    """Lets go of what was held at `shown_at`, or now, and counts it. Rule 20: the rest has not been seen."""
     now, released = core.clock.now(), Counter[Hold]()
-    groups = [
-        each for each in holds.groups(core.database) if each.provider == provider and each.hold in LASTING
-    ]
+    shown = partial(holds.members, core.database, held_by=min(shown_at or now, now), as_shown=True)
+    own = (each for each in holds.groups(core.database) if each.provider == provider and each.hold in LASTING)
+    groups = [(each, count) for each in own if (count := len(shown(each, most=each.count)))]
     if dry_run or not groups:
-        return sum((Counter({each.hold: each.count}) for each in groups), released)
-    subject = f"{sum(each.count for each in groups):,} transactions of {provider}"
-    audit.record(core.database, now, actor, "release", subject, reason)
-    for group in groups:
-        if group.hold is Hold.BLIND and group.lookup:
-            # The operator vouches for the look-up, so it is the controls that are wrong.
-            holds.forget_controls(core.database, group.lookup)
-        while ids := holds.members(core.database, group, now, BATCH):
-            holds.excuse(core.database, provider, _scope(group), ids)
-            commands = (Release(each, group.hold, now, actor=actor, reason=reason) for each in ids)
-            if not (count := _put(core, commands, lock=False)):
-                break
-            released[group.hold] += count
+        return sum((Counter({each.hold: count}) for each, count in groups), released)
+    subject = f"{sum(count for _, count in groups):,} transactions of {provider}"
+    with audit.under_way(core.database, now, actor, "release", subject, reason):
+        for group, _ in groups:
+            if group.hold is Hold.BLIND and group.lookup:
+                # The operator vouches for the look-up, so it is the controls that are wrong.
+                holds.forget_controls(core.database, group.lookup)
+            while ids := shown(group, most=BATCH):
+                holds.excuse(core.database, provider, _scope(group), ids)
+                commands = (Release(each, group.hold, now, actor=actor, reason=reason) for each in ids)
+                if not (count := _put(core, commands, lock=False)):
+                    break
+                released[group.hold] += count
     return released
 
 

@@ -120,6 +120,18 @@ def unfinished_runs(database: Database) -> list[Run]:
     return database.records(Run, query.order_by(settlement_runs.c.id))
 
 
+def interrupted_runs(database: Database) -> list[Run]:
+    """One that is under way holds its provider's lock, which `staging` takes."""
+    return database.records(
+        Run,
+        f"""SELECT * FROM payments_worker.settlement_runs WHERE stage = '{Stage.STARTED}' AND NOT EXISTS (
+            SELECT FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND classid = 28793
+                AND objid = CAST(hashtext(provider) AS oid)
+                AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
+        ORDER BY id""",
+    )
+
+
 def add_subjects(database: Database, run_id: int, ids: Sequence[str]) -> None:
     database.run(
         """INSERT INTO payments_worker.settlement_subjects (run_id, transaction_id)
