@@ -6,6 +6,8 @@ import pytest
 
 from payments_worker.services.monitoring import conditions, watch
 
+from .helpers import call_back
+
 
 def firing(world):
     watch.watch(world.core)
@@ -38,6 +40,25 @@ def test_it_is_focused_once_it_is_overdue(with_van_a, has_inquiry):
 
     world.run(minutes=2)
     assert (world.events("t")[2:], world.cases()) == (["focused"], [("t", "focused")])
+
+
+def test_without_a_date_in_the_report_the_adapters_counts(with_van_a):
+    world = with_van_a(has_inquiry=False)
+    world.report("t")
+    call_back(world, "t", "PROCESSING", expected_within_seconds=3 * 24 * 3600)
+    world.run(days=2, hours=23)
+    assert world.cases() == []
+
+    world.run(hours=2)
+    assert world.cases() == [("t", "focused")]
+
+
+def test_pending_is_told_once_though_the_provider_loses_sight_of_it(world):
+    world.script("t", inquiries=(*["processing"] * 5, "not_found"))
+    world.seed("t", status="PROCESSING")
+    world.report("t")
+    world.run(hours=12)
+    assert (world.events("t"), world.cases()) == (["checking", "pending", "focused"], [])
 
 
 def test_a_provider_that_no_longer_says_processing_leaves_it_unknown(world):

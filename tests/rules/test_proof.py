@@ -50,6 +50,22 @@ def test_payments_that_only_share_an_id_are_not_reversed_even_by_its_cancel(worl
     assert reversals(world) == []
 
 
+def test_a_second_success_of_another_amount_is_left_standing(world):
+    paid(world, "a", payment_id="p")
+    paid(world, "b", payment_id="p", amount_minor=1000)
+    world.run(hours=1)
+    assert (reversals(world), world.cases()) == ([], [("b", "paid_twice")])
+
+
+def test_two_attempts_that_the_provider_knows_by_one_id_are_left_standing(with_van_a):
+    world = with_van_a(has_inquiry=False)
+    for name in "ab":
+        world.report(name, payment_id="p")
+        world.callback(name, "SUCCESS", provider_reference="one intent")
+    world.run(hours=1)
+    assert (reversals(world), world.cases()) == ([], [("b", "paid_twice")])
+
+
 def test_a_hundred_merchants_under_one_payment_id_keep_their_money(world):
     report_paid(world, {f"t{each}": {"payment_id": "None", "merchant_id": f"m{each}"} for each in range(100)})
     world.run(hours=1)
