@@ -203,7 +203,9 @@ class _Owner:
             self._transport.start(claim.jobs, self._done)
         # One message wakes one process, so a backlog must call the others in.
         if claim.more_in_seconds == 0 and now >= self._wake_others_at:
-            self._wake_others_at = now + _WAKE_OTHERS_EVERY_SECONDS
+            # The broker may hand the first call back to us, and then has the next for someone else.
+            is_first = now > self._wake_others_at + _WAKE_OTHERS_EVERY_SECONDS
+            self._wake_others_at = now + (_POLL_SECONDS if is_first else _WAKE_OTHERS_EVERY_SECONDS)
             self._work.wake_another_worker()
 
     def _done(self, job: Job) -> None:
