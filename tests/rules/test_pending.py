@@ -53,11 +53,12 @@ def test_without_a_date_in_the_report_the_adapters_counts(with_van_a):
     assert world.cases() == [("t", "focused")]
 
 
-def test_pending_is_told_once_though_the_provider_loses_sight_of_it(world):
-    world.script("t", inquiries=(*["processing"] * 5, "not_found"))
-    world.seed("t", status="PROCESSING")
+def test_pending_is_told_once_though_the_provider_puts_its_date_off(with_van_a):
+    world = with_van_a(has_inquiry=False)
     world.report("t")
-    world.run(hours=12)
+    for days in (1, 5):
+        call_back(world, "t", "PROCESSING", expected_within_seconds=days * 24 * 3600)
+        world.run(days=2)
     assert (world.events("t"), world.cases()) == (["checking", "pending", "focused"], [])
 
 
