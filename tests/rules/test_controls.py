@@ -83,6 +83,17 @@ def test_requests_that_never_arrived_close_without_a_person_on_one_question(worl
     assert len(world.calls("earlier", "inquiry")) == 2
 
 
+def test_a_control_that_was_found_earlier_vouches_for_nothing_later(world):
+    paid(world, "earlier")
+    world.report("lost")
+    world.run(minutes=10)
+    world.van_a.configure({"lookup_blind": True})
+    paid(world, "t")
+    world.run(minutes=10)
+
+    assert (world.state("lost"), world.state("t"), held(world)) == ("FAILED", "TIMEOUT", [("blind", 1)])
+
+
 def test_with_no_control_twenty_are_believed_until_anything_is_found(world):
     report_many(world, arrived=False)
     world.run(minutes=12)
