@@ -172,6 +172,17 @@ def test_reversals_that_are_spread_out_never_meet_the_brake(make_world):
     assert len(reversals(world)) == 6
 
 
+def test_late_successes_meet_the_brake_too(make_world):
+    world = make_world(brake={"reversals": 2}, providers={"van_a": {"late_success": "reverse"}})
+    for name in "abc":
+        world.report(name)
+        world.tell(name, "FAILED", code="91")
+        world.seed(name)
+        world.tell(name, "SUCCESS")
+    world.run(hours=1)
+    assert (len(reversals(world)), [each.count for each in holds.lasting(world.core)]) == (2, [1])
+
+
 def test_what_the_brake_holds_can_be_kept_or_cancelled(make_world):
     world = make_world(brake={"reversals": 1})
     pay_twice(world, range(3))
@@ -292,6 +303,15 @@ def test_a_resolution_does_not_close_a_case_that_came_after_its_preview(world):
 
     assert resolve(world, State.FAILED, "kim", shown).outcome == "conflict"
     assert (world.state("t"), world.cases()) == ("TIMEOUT", [("t", "amount_mismatch")])
+
+
+def test_an_amount_that_changed_after_the_preview_stops_a_resolution(world):
+    world.report("t")
+    world.callback("t", "SUCCESS", amount_minor=600)
+    shown = world.transaction("t").version
+    world.callback("t", "REVERSED", amount_minor=100)
+
+    assert resolve(world, State.SUCCESS, "kim", shown).outcome == "conflict"
 
 
 def test_reversing_what_an_operator_rightly_called_a_success_overrules_nobody(world):

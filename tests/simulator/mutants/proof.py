@@ -122,8 +122,8 @@ MUTANTS = [
         (
             "a cancel is not braked",
             "domain/reversals",
-            "(ReversalReason.DUPLICATE, ReversalReason.LATE)",
-            "(ReversalReason.DUPLICATE, ReversalReason.LATE, ReversalReason.CANCELLED)",
+            "ReversalPhase.BRAKED) and _is_cancelled(decision):",
+            "ReversalPhase.BRAKED) and False:",
         ),
     ),
     *of(
