@@ -36,7 +36,7 @@ def redrive(
 ) -> None:
     """Ask the provider again, now. Safe to repeat.
 
-    Filters cover only open transactions, unless --state or --case says otherwise.
+    Filters cover only open transactions, unless --state, --case or --hold says otherwise.
     """
     core = open_core()
     targets = read_targets(core, ids, file, conditions)
@@ -80,7 +80,7 @@ def resolve(
 
     "reversed" records a reversal that was made elsewhere; it sends none. The provider is still
     rechecked, and its final answer overrides yours. Filters cover only open transactions, unless
-    --state or --case says otherwise, and ask before acting.
+    --state, --case or --hold says otherwise, and ask before acting.
 
     A transaction is left alone if it has changed since you looked: since the question, or since the
     version that --version or a file's "version" column names.

@@ -87,6 +87,8 @@ filters = combined(
     click.option("--until", metavar="TIME", help="Reported before then."),
     click.option("--queue", metavar="inquiry|focused", help="With work on this queue."),
     click.option("--case", type=CASE_REASON, metavar="REASON", help="With an open case of this reason."),
+    click.option("--kind", metavar="KIND", help="charge, transfer, capture, void or refund."),
+    click.option("--hold", metavar="any|blind|no_control|brake", help="Held for this reason."),
     click.option("--merchant", metavar="ID", help="Only this merchant's."),
     click.option("--reference", metavar="ID", help="A transaction, payment or order id, or a provider's."),
     click.option(

@@ -18,6 +18,7 @@ def release(
     """Let go of the not-founds and reversals that are held at a provider.
 
     At a terminal, it shows what is held and asks. Whatever is held after that stays held.
+    `payments-worker list --hold any` lists them.
     """
     from ..services.operating import releasing
     from ..services.operating.filters import read_moment

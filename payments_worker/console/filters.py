@@ -25,6 +25,8 @@ class Filters(BaseModel):
     until: Text | None = None
     queue: Text | None = None
     case: CaseReason | None = None
+    kind: Text | None = None
+    hold: Text | None = None
 
     def wanted(self, core: Core) -> Filter:
         fields = self.query()

@@ -21,7 +21,9 @@ def search_once(database: Database, wanted: Filter, after: Cursor | None) -> Pag
 
 def _may_scan(wanted: Filter) -> bool:
     is_open = bool(wanted.states) and set(wanted.states) <= {OPEN, *OPEN_STATES}
-    return bool(wanted.states or wanted.provider) and not (wanted.reference or is_open)
+    return bool(wanted.states or wanted.provider or wanted.kind) and not (
+        wanted.reference or wanted.holds or is_open
+    )
 
 
 def _horizon(database: Database, wanted: Filter, after: Cursor | None) -> datetime | None:

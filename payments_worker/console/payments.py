@@ -4,11 +4,12 @@ from fastapi import Response
 from pydantic import BaseModel
 
 from ..api.problems import Problem
-from ..domain.model import State, Transaction
+from ..domain.model import Kind, State, Transaction
 from ..domain.payment_state import next_action
 from ..services import views
 from ..services.forms import BadInput, Text
 from ..services.operating import timeline
+from ..services.work.holds import LASTING
 from ..store import search
 from ..store.search import Filter
 from .filters import Filters, TransactionPosition
@@ -24,7 +25,13 @@ class PaymentQuery(BaseModel):
 def search_page(visit: Visit) -> Response:
     # The form has no field for these two, so they must not filter unseen.
     filters, after = visit.read(Filters, queue=None, case=None), visit.read(TransactionPosition).cursor
-    shown = {"filters": filters, "providers": list(visit.core.adapters), "states": list(State)}
+    shown = {
+        "filters": filters,
+        "providers": list(visit.core.adapters),
+        "states": list(State),
+        "kinds": list(Kind),
+        "holds": LASTING,
+    }
     try:
         found = search_once(visit.core.database, filters.wanted(visit.core), after)
     except BadInput as error:

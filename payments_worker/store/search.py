@@ -13,7 +13,8 @@ import sqlalchemy
 from sqlalchemy import ColumnElement, FromClause, any_, func, or_, true, tuple_, union
 
 from ..domain.cases import CaseReason
-from ..domain.model import OPEN_STATES, Queue, State, Transaction
+from ..domain.machines import Hold
+from ..domain.model import OPEN_STATES, Kind, Queue, State, Transaction
 from . import payments
 from .database import BY_INDEX, Database, Query, to_json
 from .schema import cases, history, transactions, work
@@ -39,6 +40,9 @@ class Filter:
     queue: Literal["inquiry", "focused"] | None = None
     # It has an open case with this reason.
     case_reason: CaseReason | None = None
+    kind: Kind | None = None
+    # Rules 17 and 18 hold it for any of these.
+    holds: tuple[Hold, ...] = ()
     merchant: str | None = None
     # A transaction id, payment id, order id or provider reference, matched whole.
     reference: str | None = None
@@ -50,7 +54,7 @@ class Filter:
         return self == Filter()
 
     def __str__(self) -> str:
-        given = asdict(self) | {"states": ",".join(self.states)}
+        given = asdict(self) | {"states": ",".join(self.states), "holds": ",".join(self.holds)}
         return " ".join(f"{name}={value}" for name, value in given.items() if value)
 
 
@@ -196,7 +200,7 @@ class _Search(NamedTuple):
         found: FromClause = transactions
         walked: FromClause = transactions
         tables: FromClause = transactions
-        if wanted.queue or (states and states <= OPEN_STATES):
+        if wanted.queue or wanted.holds or (states and states <= OPEN_STATES):
             if by_key or wanted.reference is not None or wanted.merchant is not None:
                 walked = _for_each(transactions, work.select().where(work.c.transaction_id == found.c.id))
                 tables = transactions.join(walked, true())
@@ -224,6 +228,10 @@ def _conditions(wanted: Filter, found: FromClause, walked: FromClause) -> Iterat
         yield walked.c.provider == wanted.provider
     if wanted.queue:
         yield walked.c.queue == Queue[wanted.queue.upper()]
+    if wanted.holds:
+        yield walked.c.hold.in_([each.value for each in wanted.holds])
+    if wanted.kind:
+        yield found.c.kind == wanted.kind.value
     if wanted.since:
         yield walked.c.reported_at >= wanted.since
     if wanted.until:

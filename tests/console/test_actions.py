@@ -152,7 +152,7 @@ def test_the_amount_is_previewed_as_it_will_be_told(world, operator):
     preview = operator.post("/preview", paid="6", **order)
     operator.confirm(preview)
 
-    assert "transaction.succeeded (6.00 EUR taken)" in text_of(preview)
+    assert "transaction.succeeded (6.00 EUR paid)" in text_of(preview)
     assert last_event(world, "t1")["paid_minor"] == 600
 
 

@@ -143,7 +143,7 @@ def test_pause_a_provider_and_let_it_go_on(world, page):
 
     page.get_by_role("link", name="van_a").click()
     switch("Paused")
-    expect(page.get_by_text("It is paused, by an operator's switch.")).to_be_visible()
+    expect(page.get_by_text("oncall switched it to paused")).to_be_visible()
     world.seed("t1")
     world.report("t1")
     world.run(minutes=1)

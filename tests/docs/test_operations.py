@@ -117,7 +117,7 @@ def test_releasing_what_the_brake_holds(make_cli, terminal):
         paid(world, name, payment_id=name[0])
     assert world.van_a.ledger.standing("q:2") == 1
 
-    terminal.type(*steps("Releasing what is held"))
+    assert "q:2" in terminal.type(*steps("Releasing what is held"))
     world.run(seconds=10)
 
     assert world.van_a.ledger.standing("q:2") == 0

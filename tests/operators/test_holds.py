@@ -51,6 +51,8 @@ def test_each_hold_is_one_line_with_its_command(cli):
     for text in pages:
         assert text.count("2 reversals are held") == text.count("3 not-founds are held") == 1
         assert text.count("payments-worker providers release van_b --reason WHY") == 1
+    assert sorted(cli.listed("--hold", "brake")) == ["b:2", "c:2"]
+    assert (len(cli.listed("--hold", "any", "--kind", "charge")), cli.listed("--kind", "void")) == (5, [])
     metrics = world.api.get("/metrics").text
     assert 'held_transactions{hold="brake",provider="van_a"} 2.0' in metrics
     assert 'held_transactions{hold="no_control",provider="van_b"} 3.0' in metrics

@@ -104,7 +104,7 @@ def test_resolve_takes_the_amount_and_shows_what_will_be_told(cli, world):
     leave_unknown(world, IDS, amount_minor=1000)
     world.tell("t1", "SUCCESS", amount_minor=600)
     success = ("--as", "success", *WHY)
-    assert "transaction.succeeded (6.00 EUR taken)" in cli("resolve", "t1", *success, "--dry-run").stdout
+    assert "transaction.succeeded (6.00 EUR paid)" in cli("resolve", "t1", *success, "--dry-run").stdout
     cli("resolve", *IDS, *success, "--paid-minor", 700, status=1)
     cli("resolve", "t2", *success, "--paid-minor", 0, status=1)
     cli("resolve", "t2", "--as", "failed", *WHY, "--paid-minor", 700, status=1)

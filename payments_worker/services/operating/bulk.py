@@ -164,12 +164,13 @@ def resolve(
 
 
 def scope(wanted: Filter) -> Filter:
-    """What a bulk action covers: only open transactions, unless the filter names states or cases."""
+    """What a bulk action covers: only open transactions, unless the filter names states, cases or holds."""
     if wanted.is_empty:
         raise BadInput(
             'the filter is empty; name transactions, or give at least one filter, such as state "open"'
         )
-    return wanted if wanted.states or wanted.case_reason else replace(wanted, states=(search.OPEN,))
+    is_named = wanted.states or wanted.case_reason or wanted.holds
+    return wanted if is_named else replace(wanted, states=(search.OPEN,))
 
 
 class _Order(NamedTuple):

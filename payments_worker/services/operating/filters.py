@@ -6,12 +6,13 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator
 
 from ...domain.cases import CaseReason
-from ...domain.model import State
+from ...domain.model import Kind, State
 from ...settings.values import parse_duration
 from ...store import search
 from ...store.search import Filter
 from ..core import Core
 from ..forms import BadInput, Form, Text, read_form
+from ..work.holds import LASTING
 
 
 def _states(value: object) -> object:
@@ -35,6 +36,8 @@ class FilterForm(Form):
     until: Text | None = None
     queue: Annotated[Literal["inquiry", "focused"] | None, BeforeValidator(_queue)] = None
     case: CaseReason | None = None
+    kind: Kind | None = None
+    hold: Literal["any", "blind", "no_control", "brake"] | None = None
     merchant: Text | None = None
     reference: Text | None = None
     unresolved_as_of: Text | None = None
@@ -50,6 +53,8 @@ def read_filter(core: Core, **fields: object) -> Filter:
         until=read_moment(core, "until", form.until),
         queue=form.queue,
         case_reason=form.case,
+        kind=form.kind,
+        holds=tuple(each for each in LASTING if form.hold in ("any", each)),
         merchant=form.merchant,
         reference=form.reference,
         unresolved_as_of=read_moment(core, "unresolved_as_of", form.unresolved_as_of),

@@ -1,6 +1,7 @@
 """Sending events again. Their ids stay the same, so a gateway drops those that it has seen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from ...domain.model import Queue
 from ...runtime.wakeups import Wakeup
@@ -15,16 +16,14 @@ _BATCH = 500
 def resend_failed(core: Core, actor: str, reason: str | None = None, *, dry_run: bool = False) -> int:
     """Every event that was given up on, or is waiting for its next try. Counts their payments."""
     _check(core, actor, reason)
-    total, after = 0, ""
-    while ids := redelivery.failed_payments(core.database, after, _BATCH):
-        total += (
-            len(ids)
-            if dry_run
-            else redelivery.rewind(core.database, ids, actor, core.clock.now(), whole=False)
+    if dry_run or not redelivery.failed_payments(core.database, "", 1):
+        return sum(map(len, _failed_payments(core)))
+    with _resending(core, "the failed events", actor, reason) as notes:
+        total = sum(
+            redelivery.rewind(core.database, ids, actor, core.clock.now(), whole=False)
+            for ids in _failed_payments(core)
         )
-        after = ids[-1]
-    if total and not dry_run:
-        _announce(core, f"the failed events of {total:,} payments", actor, reason)
+        notes.append(f"{total:,} payments")
     return total
 
 
@@ -39,9 +38,8 @@ def resend_payments(
         raise BadInput(f"there is no payment or transaction {', '.join(unknown)}; nothing was sent")
     if dry_run:
         return len(found)
-    total = redelivery.rewind(core.database, list(found), actor, core.clock.now(), whole=True)
-    _announce(core, ", ".join(found), actor, reason)
-    return total
+    with _resending(core, ", ".join(found), actor, reason):
+        return redelivery.rewind(core.database, list(found), actor, core.clock.now(), whole=True)
 
 
 def _check(core: Core, actor: str, reason: str | None) -> None:
@@ -50,7 +48,15 @@ def _check(core: Core, actor: str, reason: str | None) -> None:
         raise BadInput("events.url is not set, so there is nowhere to send them; they are in GET /v1/events")
 
 
-def _announce(core: Core, subject: str, actor: str, reason: str | None) -> None:
-    now = core.clock.now()
-    audit.record(core.database, now, actor, "resend events", subject, reason)
-    core.waker.wake([Wakeup(Queue.EVENTS)], now)
+def _failed_payments(core: Core) -> Iterator[list[str]]:
+    after = ""
+    while ids := redelivery.failed_payments(core.database, after, _BATCH):
+        yield ids
+        after = ids[-1]
+
+
+@contextmanager
+def _resending(core: Core, subject: str, actor: str, reason: str | None) -> Iterator[list[str]]:
+    with audit.under_way(core.database, core.clock.now(), actor, "resend events", subject, reason) as notes:
+        yield notes
+    core.waker.wake([Wakeup(Queue.EVENTS)], core.clock.now())

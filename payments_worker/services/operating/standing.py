@@ -6,7 +6,7 @@ from ...domain.model import Kind, State, Transaction
 from ...domain.money import format_money
 from ...domain.work import held_by
 
-_PAID = {Kind.REFUND: "refunded", Kind.VOID: "released", Kind.TRANSFER: "sent"}
+_PAID = {Kind.CAPTURE: "taken", Kind.REFUND: "refunded", Kind.VOID: "released", Kind.TRANSFER: "sent"}
 _HOLDS = {
     Hold.BLIND: "look-up is blind",
     Hold.NO_CONTROL: "look-up is unproven",
@@ -17,8 +17,10 @@ _HOLDS = {
 def amounts(of: Transaction | TransactionData) -> str | None:
     """The money that has moved, such as "49.90 EUR taken, 1.00 EUR returned"."""
     is_hold = of.captured is False
+    # Some providers never say whether they have captured it.
+    paid = _PAID.get(of.kind, "taken" if of.captured else "paid")
     parts = [
-        (of.paid_minor, "held" if is_hold else _PAID.get(of.kind, "taken")),
+        (of.paid_minor, "held" if is_hold else paid),
         (of.returned_minor, "released" if is_hold else "returned"),
     ]
     return ", ".join(f"{format_money(minor, of.currency)} {word}" for minor, word in parts if minor) or None
