@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from payments_worker.domain.commands import Settle
+from payments_worker.domain.commands import Settle, Unsettle
 from payments_worker.domain.evidence import Answer, Evidence, Status
 from payments_worker.domain.model import Source, State
 from payments_worker.domain.settlement.rows import Effect, Row
@@ -377,3 +377,16 @@ def test_a_refund_that_came_back_on_the_same_day_is_no_success(world):
     settle(world, "r", Effect.REFUND, Effect.REFUND_RETURNED)
 
     assert world.events("r") == ["checking", "failed"]
+
+
+def test_what_only_a_wrong_report_showed_closes_as_not_found_once_that_is_undone(world):
+    world.report("t")
+    settle(world, "t", Effect.SUCCESS)
+    world.run(minutes=8)
+    operators.redrive(world.core, ["t"], "oncall", None)
+    world.run(seconds=1)
+    assert world.transaction("t").contested
+
+    apply(world.core, [Unsettle("t", 1, "oncall", "the wrong file")])
+    world.run(minutes=10)
+    assert (world.state("t"), world.cases()) == ("FAILED", [])

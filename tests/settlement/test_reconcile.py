@@ -278,3 +278,20 @@ def test_scenario_15_without_inquiry_or_keys_only_the_settlement_decides_a_refun
     assert (world.state("lost"), world.cases()) == ("TIMEOUT", [("lost", "focused")])
     assert len(list(world.van_a.ledger.movements())) == 1
     assert list(world.van_a.ledger.calls()) == []
+
+
+@pytest.mark.parametrize(("kind", "amount_minor"), [("capture", 3000), ("refund", 4990)])
+def test_an_operation_that_is_listed_under_its_own_id_explains_its_charge(desk, kind, amount_minor):
+    world, operation = (
+        desk.world,
+        {"kind": kind, "amount_minor": amount_minor, "original_transaction_id": "t"},
+    )
+    world.seed("t", captured=kind == "refund")
+    world.seed("operation", **operation)
+    world.report("t")
+    world.report("operation", **operation)
+    world.run(days=10)
+    path = desk.directory / "books.csv"
+    path.write_text(settlement_csv(world.van_a.ledger))
+
+    assert (desk.read(path)["exceptions"], world.cases()) == ([], [])

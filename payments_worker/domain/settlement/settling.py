@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from .. import inquiries, outcomes, sends
 from ..books.balance import balance_of
-from ..books.entries import Entry, Movement, Witness
+from ..books.entries import APPROVALS, DOUBTS, Entry, Movement, Witness
 from ..books.listing import Listing
 from ..cases import CaseReason
 from ..commands import Settle, Unsettle
@@ -37,6 +37,7 @@ def settle(decision: Decision, transaction: Transaction, command: Settle) -> Non
         each
         for each in faults(listing, before.state, transaction.amount_minor, transaction.currency)
         if id(each[1]) in lines
+        and not (each[0] is ExceptionKind.SETTLED_BUT_REVERSED and _is_refunded(transaction, listing))
     ]
     decision.reply.findings = tuple(_finding(transaction, *each, lines[id(each[1])]) for each in found)
     decision.allow_cases_again(
@@ -81,7 +82,11 @@ def unsettle(decision: Decision, transaction: Transaction, command: Unsettle) ->
         decision.end_condition(transaction, CaseReason.MISSING, f"Run {run} was undone.")
         decision.answer(Outcome.REPEATED)
         return
-    is_changed, transaction.books = len(kept) < len(transaction.books), tuple(kept)
+    is_changed = len(kept) < len(transaction.books)
+    if not any(each.movement in APPROVALS for each in kept):
+        # A doubt goes with the success that it was about.
+        kept = [each for each in kept if each.movement not in DOUBTS]
+    transaction.books = tuple(kept)
     if not is_changed:
         decision.answer(Outcome.NOTED, "another report lists the same rows")
         return
@@ -103,6 +108,13 @@ def unsettle(decision: Decision, transaction: Transaction, command: Unsettle) ->
         return
     entry.previous_state, entry.state = before.state, transaction.state
     decision.answer(Outcome.APPLIED, "; ".join([f"the gateway had been told {before.state}", *lasting]))
+
+
+def _is_refunded(transaction: Transaction, listing: Listing) -> bool:
+    """A refund that we know of has a row of its own, or is found missing by itself."""
+    refunds = [each for each in transaction.books if each.witness is Witness.OPERATION]
+    refunded = sum(each.amount_minor or 0 for each in refunds if each.movement is Movement.GIVEN_BACK)
+    return refunded > 0 and refunded + listing.returned_minor >= listing.paid_minor
 
 
 def _follow(

@@ -38,6 +38,11 @@ FROM (
         AND {OF_MERCHANT} AND captured IS NOT FALSE AND t.kind = ANY(:kinds)
         AND (CAST(:elsewhere AS text) IS NULL OR lookup ->> :elsewhere IS NULL)
         AND listed IS NULL AND NOT EXISTS (SELECT FROM ours WHERE transaction_id = t.id)
+        AND NOT EXISTS (SELECT FROM json_array_elements(t.books) entry, LATERAL (
+                SELECT id, listed FROM payments_worker.transactions
+                WHERE id = entry ->> 'movement_id' OFFSET 0
+            ) capture WHERE (entry ->> 'witness', entry ->> 'movement') = ('operation', 'captured')
+                AND (capture.listed OR EXISTS (SELECT FROM ours WHERE transaction_id = capture.id)))
         AND NOT EXISTS (SELECT FROM payments_worker.history WHERE history.payment_id = t.payment_id
             AND transaction_id = t.id AND status = 'SUCCESS' AND history.at >= :heard_before)
 ) found
