@@ -16,7 +16,9 @@ from .sorts import MIXES
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulator", description="Run seeded episodes.")
-    parser.add_argument("--payments", type=int, default=10_000, help="in all (default: %(default)s)")
+    parser.add_argument(
+        "--payments", type=int, default=10_000, help="in all, before their operations (default: %(default)s)"
+    )
     parser.add_argument("--episode", type=int, default=5000, help="payments per seed (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=1, help="of the first episode (default: %(default)s)")
     parser.add_argument("--mix", choices=MIXES, default="harsh", help="of faults (default: %(default)s)")
@@ -33,9 +35,9 @@ def main():
 
     for name, count in sorted(counts.items()):
         print(f"{count:>12,}  {name}")
-    print(
-        f"{counts['payments with an open case'] / counts['payments']:.2%} of payments end with an open case"
-    )
+    for name in ("payments", "plain payments"):
+        share = counts[f"{name} with an open case"] / max(counts[name], 1)
+        print(f"{share:.2%} of {name} end with an open case")
     print(f"{counts['violations']:,} violations")
     return bool(counts["violations"])
 

@@ -3,10 +3,22 @@
 from collections import Counter
 from itertools import pairwise
 
+from payments_worker.domain.payment_state import next_action
 from payments_worker.sandbox.ledger import request_digest
 
 from .record import OPEN, OURS, SENDS
-from .sorts import MINUTE, SORTS
+from .sorts import HOUR, RESEND_WITHIN, SORTS
+from .story import OPERATIONS
+
+_CONDITIONS = {
+    "focused",
+    "missing",
+    "settled_but_reversed",
+    "duplicate",
+    "amount_mismatch",
+    "contested",
+    "failed_after_success",
+}
 
 
 def not_found_needs_time(record):
@@ -16,13 +28,14 @@ def not_found_needs_time(record):
             if line.status != "NOT_FOUND" or not line.previous_state:
                 continue
             earlier, sort = lines[:index], SORTS[each.provider]
-            asked = [one.status for one in earlier if one.source == "inquiry"]
+            asked = [one.status for one in earlier if (one.action, one.source) == ("evidence", "inquiry")]
             sends = Counter(one.action for one in earlier if one.source in SENDS)
             broken = {
-                "twice in a row": asked[-1:] != ["NOT_FOUND"],
+                "twice in a row": asked[-2:] != ["NOT_FOUND"] * 2,
                 "within the horizon": line.at >= each.sent_at.timestamp() + sort.horizon_seconds,
                 "never acknowledged": any(_acknowledges(one) for one in earlier),
-                "every send ended": each.kind != "charge" and sends["intent"] > sends["evidence"],
+                "every send ended": each.kind in ("transfer", "refund")
+                and sends["intent"] > sends["evidence"],
             }
             yield from ((each.id, clause) for clause, is_broken in broken.items() if is_broken)
 
@@ -38,18 +51,17 @@ def a_contradiction_is_not_ignored(record):
             unchanged = decided and not line.previous_state and line.source == "inquiry"
             if unchanged and (line.status, decided.status) == ("PROCESSING", "NOT_FOUND"):
                 yield from [(each.id, "not reopened")] * (line.state == "FAILED" and each.code == "no_record")
-            returned = (line.status, line.state) == ("FAILED", "SUCCESS") and line.source != "operator"
+            returned = (line.status, line.state) == ("FAILED", "SUCCESS") and line.source == "callback"
+            returned &= len(record.executions(each)) == 1
             if returned and "failed_after_success" not in record.cases_ever(each):
                 yield each.id, "returned, with no case"
             decided = line if line.previous_state else decided
 
 
-def only_the_focused_case_closes_itself(record):
+def only_a_case_whose_cause_is_gone_closes_itself(record):
     helped = {line.transaction_id for line in record.history if line.source == "operator"}
     for case in record.cases:
-        # A later settlement file may explain what an earlier one found.
-        explicable = case.reason in ("focused", "missing", "duplicate", "settled_but_reversed")
-        if not (case.is_open or explicable or case.transaction_id in helped):
+        if not (case.is_open or case.reason in _CONDITIONS or case.transaction_id in helped):
             yield case
 
 
@@ -85,6 +97,9 @@ def evidence_only_moves_up(record):
         for before, after in pairwise(changes):
             reopened = before.status == "NOT_FOUND" and after.state in OPEN
             excepted = reopened or "operator" in (before.source, after.source)
+            # A second execution, a movement that is undone, and a wrong file are news of their own.
+            excepted |= len(record.executions(each)) > 1 or bool(record.story.befell(each.id, "fail_refund"))
+            excepted |= "operation" in (before.source, after.source) or bool(record.story.misfiled)
             if ranks[after.state] < ranks[before.state] and not excepted:
                 yield each.id, before.state, after.state
 
@@ -125,14 +140,18 @@ def we_pay_again_only_after_a_safe_failure(record):
             record.transactions[: each.attempt - 1],
         )
         opened_at = record.history_of(each)[0].at
-        last = [event for event in record.events_of(failed) if event.at <= opened_at][-1]
+        told = [event for event in record.events_of(failed) if event.at <= opened_at]
+        # One decision may hear of a failure, and then of more.
+        last = next((one for one in told if (one.at, one.type) == (opened_at, "failed")), told[-1])
         given_up = last.type == "reversed" and any(move[0] == failed.id for move in record.story.moves)
         if not (last.decline_class == "soft" or given_up):
             yield each.id, last.type, last.decline_class
         if last.source == "settlement" or (last.source == "operator" and each.kind != "charge"):
             yield each.id, last.source
         if each.origin == "compensation":
-            late = opened_at > record.history[0].at + 10 * MINUTE and record.history[0].action != "cancelled"
+            late = (
+                opened_at > record.history[0].at + RESEND_WITHIN and record.history[0].action != "cancelled"
+            )
             if late or each.provider in {one.provider for one in earlier}:
                 yield each.id, "late, or through a provider that was tried"
         elif len(earlier) > 3 and all(one.origin != "checkout" for one in earlier[1:]):
@@ -149,7 +168,7 @@ def a_resend_keeps_its_limits(record):
             yield each.id, len(resends)
         for start, index in pairwise([0, *resends]):
             at = lines[index].at
-            if at >= each.sent_at.timestamp() + min(10 * MINUTE, sort.key_seconds):
+            if at >= each.sent_at.timestamp() + min(RESEND_WITHIN, sort.key_seconds):
                 yield each.id, "too late"
             found_nothing = any(line.status == "NOT_FOUND" for line in lines[start:index])
             waited = at >= record.quiet_since(each, at) + 30
@@ -157,8 +176,9 @@ def a_resend_keeps_its_limits(record):
                 start == 0 and record.never_left(each)
             ):
                 yield each.id, "too soon"
+        key = record.story.keys.get(each.id, each.id)
         sent = {(call.key, call.request_digest) for call in record.ledger(each).calls(each.id, "send")}
-        if sent and sent != {(each.id, request_digest(record.story.request(each.provider)))}:
+        if sent and sent != {(key, request_digest(record.story.request(each.provider)))}:
             yield each.id, "another key or request"
 
 
@@ -166,9 +186,7 @@ def a_send_with_no_recorded_end_has_a_case(record):
     for each in record.transactions:
         lines = [line.action for line in record.history_of(each) if line.source in SENDS]
         # Where ours was the only request, the provider's knowing of it shows that it has left.
-        arrived = (
-            each.origin in OURS and lines.count("intent") == 1 and record.ledger(each).executions(each.id)
-        )
+        arrived = each.origin in OURS and lines.count("intent") == 1 and record.executions(each)
         unended = lines.count("intent") > lines.count("evidence")
         if unended and not arrived and "send_unrecorded" not in record.cases_ever(each):
             yield each.id
@@ -181,3 +199,68 @@ def a_failed_compensation_has_a_case(record):
             needed = first.payment_state not in ("authorised", "cancelled")
             if needed and "compensation_failed" not in record.cases_ever(each):
                 yield each.id
+
+
+def an_operation_is_no_attempt(record):
+    """Rule 14."""
+    if record.story.kind not in OPERATIONS:
+        yield from (each.id for each in record.transactions if each.kind != record.story.kind)
+    elif len(record.transactions) > 1 or any(move.source != "resend" for move in record.story.moves):
+        yield "compensated or reversed"
+    elif next_action(record.payment) not in ("none", "wait"):
+        yield next_action(record.payment)
+
+
+def pending_is_not_unknown(record):
+    """Rule 15."""
+    for each in record.transactions:
+        asked = None
+        for line in record.history_of(each):
+            is_early = line.at < each.sent_at.timestamp() + 23 * HOUR
+            if line.action == "focused" and is_early and asked == "PROCESSING":
+                yield each.id, "focused"
+            if line.action in ("evidence", "planned", "intent") or line.previous_state:
+                asked = line.status if line.source == "inquiry" else None
+        if record.told(each).count("pending") > 1:
+            yield each.id, "told twice"
+
+
+def a_duplicate_is_reversed_only_after_the_other_is_confirmed(record):
+    """Rule 16."""
+    planned = {}
+    can_ask = all(SORTS[each.provider].has_inquiry for each in record.transactions)
+    for index, line in enumerate(record.history if can_ask else ()):
+        if line.action == "cancelled":
+            return
+        if line.action == "planned" and line.reason.startswith("reversal"):
+            planned[line.transaction_id] = index if line.reason.startswith("reversal (duplicate") else None
+        if (line.action, line.source) == ("intent", "reversal") and planned[line.transaction_id] is not None:
+            since = record.history[planned[line.transaction_id] : index]
+            if not any((one.source, one.status) == ("inquiry", "SUCCESS") for one in since):
+                yield line.transaction_id
+
+
+def only_a_key_that_was_sent_is_resent_and_nothing_is_inherited(record):
+    """Rule 19."""
+    for each in record.transactions:
+        is_unstated = each.origin == "report" and record.story.key != "stated"
+        if is_unstated and any(move[:2] == (each.id, "resend") for move in record.story.moves):
+            yield each.id, "resent"
+        if each.origin in OURS and each.lookup:
+            yield each.id, each.lookup
+
+
+def an_operator_acts_on_what_they_saw(record):
+    """Rule 20."""
+    for each in record.transactions:
+        news = [one.at for one in record.events_of(each) if one.state not in OPEN]
+        news += [
+            one.at
+            for one in record.cases
+            if one.transaction_id == each.id and one.reason != "event_undeliverable"
+        ]
+        for line in record.history_of(each):
+            if line.previous_state and line.actor in record.story.previews:
+                yield from (
+                    (each.id, line.actor) for at in news if record.story.previews[line.actor] < at < line.at
+                )

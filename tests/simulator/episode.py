@@ -19,28 +19,31 @@ from ..support.world import World
 from . import machines
 from .books import Books
 from .gateway import Gateway
+from .incidents import Incidents
 from .network import Network
 from .people import Operators
-from .sorts import DAY, HOUR, MINUTE, SORTS
+from .sorts import DAY, HEALED_AT, MINUTE, SORTS
+from .story import payment_of
 from .workers import Workers
 
 # Time moves in ticks, so that many payments share each statement. A call that times out takes one tick.
 TICK_SECONDS = 20
 STORM_SECONDS = 18 * MINUTE
-HEALED_AT = 30 * HOUR
 _GIVE_UP_AT = 60 * DAY
 # A write that always fails would be retried until then.
 _VIOLATIONS_MAX = 100
 _STEP = timedelta(microseconds=100)
 _ROUNDS_PER_TICK = 2
+_RELEASED_AFTER_MINUTES = 30
 
 _DUE = f"""{BY_INDEX}
 SELECT queue, provider, min(greatest(due_at, leased_until)) FROM payments_worker.work
 WHERE due_at IS NOT NULL GROUP BY 1, 2
 UNION ALL SELECT 'payments.events', '', min(greatest(due_at, leased_until)) FROM payments_worker.deliveries
 UNION ALL SELECT 'review', '', min(review_at) FROM payments_worker.work
-UNION ALL SELECT 'holds', '', min(held_since) FROM payments_worker.work WHERE hold <> 'brake'
-    AND hold <> 'no_control'
+UNION ALL SELECT 'holds', '', min(held_since) FROM payments_worker.work WHERE hold IS NOT NULL
+UNION ALL SELECT 'release', provider, min(held_since) + interval '{_RELEASED_AFTER_MINUTES} minutes'
+FROM payments_worker.work WHERE hold IS NOT NULL GROUP BY 2
 UNION ALL SELECT 'inbox', '', min(retry_at) FROM payments_worker.inbox"""
 _LEFT = "SELECT min(transaction_id) FROM payments_worker.work WHERE coalesce(due_at, review_at) IS NOT NULL"
 
@@ -50,12 +53,16 @@ class Episode:
         self.seed, self.random, self.mix, self.roughness = seed, Random(seed), mix, mix.roughness
         self.counts, self.violations = Counter(), []
         self._agenda, self._waiting, self._mortal = Timeline(), [], False
+        # In proportion to the traffic, so that a small episode reaches it too.
+        self.brake = max(payments // 1000, 1)
         self._build(database_url, redis_url)
         self.network, self.gateway = Network(self), Gateway(self)
         self.operators, self.workers = Operators(self), Workers(self)
-        self.stories = {f"p{number}": self.gateway.plan(f"p{number}") for number in range(payments)}
-        for story in self.stories.values():
-            self.operators.plan(story)
+        self.incidents, self.stories = Incidents(self), {}
+        for number in range(payments):
+            self.add_story(self.gateway.plan(f"p{number}"))
+        # When each provider's look-up was blind, as (from, until).
+        self.blind_spells = {name: [] for name in SORTS}
         self.books = Books(self)
         self._troubles = self._plan_troubles()
 
@@ -71,12 +78,20 @@ class Episode:
     def is_storming(self):
         return self.elapsed < STORM_SECONDS
 
+    def add_story(self, story):
+        self.stories[story.id] = story
+        self.operators.plan(story)
+        self.incidents.plan(story)
+
+    def story_of(self, transaction_id):
+        return self.stories[payment_of(transaction_id)]
+
     def happens(self, chance):
         return self.random.random() < chance * self.roughness
 
-    def later(self, seconds, handler, item, *, again=True):
+    def later(self, seconds, handler, item, *, again=True, mortal=True):
         """`handler` gets all of its items that are due in one tick. With `again`, until it survives."""
-        self._agenda.add(self.seconds + seconds, (handler, again, item))
+        self._agenda.add(self.seconds + seconds, (handler, again, mortal, item))
 
     def violate(self, promise, subject, detail=""):
         self.violations.append((promise, subject, str(detail)))
@@ -98,8 +113,8 @@ class Episode:
             redis_url,
             providers={name: sort.settings(name) for name, sort in SORTS.items()},
             events={"url": "http://gateway", "secret": config.EVENTS_SECRET},
+            brake={"reversals": self.brake},
             # So that a small episode's outage is enough to open one.
-            brake={"reversals": 100_000},
             breaker={"transactions_min": 5},
         )
         self.clock, self.started_at, self.providers = world.clock, world.seconds, world.providers
@@ -117,10 +132,10 @@ class Episode:
     def _plan_troubles(self):
         troubles, random = Timeline(), self.random
 
-        def spell(begin, end, latest=STORM_SECONDS - 5 * MINUTE, shortest=TICK_SECONDS):
+        def spell(begin, end, latest=STORM_SECONDS - 5 * MINUTE, shortest=TICK_SECONDS, longest=3 * MINUTE):
             at = self.started_at + random.uniform(0, latest)
             troubles.add(at, begin)
-            troubles.add(at + random.uniform(shortest, 3 * MINUTE), end)
+            troubles.add(at + random.uniform(shortest, longest), end)
 
         for name in SORTS:
             if self.happens(0.6):
@@ -130,11 +145,21 @@ class Episode:
                 configure, outage = self.providers[name].configure, random.choice(_OUTAGES)
                 begin, end = partial(configure, {"outage": outage}), partial(configure, {"outage": None})
                 spell(begin, end, latest=5 * MINUTE, shortest=2 * MINUTE)
+            if self.happens(0.4):
+                spell(
+                    partial(self._blind, name, True), partial(self._blind, name, False), longest=25 * MINUTE
+                )
         for thing, state in ((self.network, "endpoint_down"), (self.core.locks, "away")):
             if self.happens(0.8):
                 spell(partial(setattr, thing, state, True), partial(setattr, thing, state, False))
         troubles.add(self.started_at + HEALED_AT, self._heal)
         return troubles
+
+    def _blind(self, name, is_blind):
+        self.providers[name].configure({"lookup_blind": is_blind})
+        self.counts["blind spells"] += is_blind
+        spells = self.blind_spells[name]
+        spells.append((self.seconds, math.inf) if is_blind else (spells.pop()[0], self.seconds))
 
     def _heal(self):
         self.roughness = 0
@@ -180,11 +205,12 @@ class Episode:
 
     def _arrivals(self):
         batches = {}
-        for _, (handler, again, item) in self._agenda.pop_due(self.seconds):
-            batches.setdefault((handler, again), []).append(item)
+        for _, (*key, item) in self._agenda.pop_due(self.seconds):
+            batches.setdefault(tuple(key), []).append(item)
         return [partial(self._handle, *key, items) for key, items in batches.items()]
 
-    def _handle(self, handler, again, items):
+    def _handle(self, handler, again, mortal, items):
+        self._mortal = mortal
         try:
             handler(items)
         except machines.Killed:
@@ -197,6 +223,8 @@ class Episode:
         for queue, provider in sorted(key for key, at in due.items() if at <= self.seconds):
             if queue in _SWEEPS:
                 steps.append(partial(self._sweep, _SWEEPS[queue]))
+            elif queue == "release":
+                steps.append(partial(self.operators.release, provider))
             elif queue != Queue.EVENTS or pushes:
                 steps.append(partial(self.workers.turn, Lane(Queue(queue), provider)))
         return steps

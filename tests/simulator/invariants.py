@@ -1,117 +1,111 @@
 """The promises. Each check gets one payment's record, and yields what is wrong with it."""
 
-from itertools import pairwise
+from itertools import combinations, dropwhile, pairwise
 
-from .record import OPEN, OURS, SENDS
+from .record import DOUBTS, OPEN, OURS, SENDS, UNDONE_REVERSALS, Excused
 from .sorts import MINUTE, SORTS
-
-_DOUBTS = {"focused", "recheck_unanswered", "send_unrecorded", "amount_mismatch", "failed_after_success"}
-_UNDONE_REVERSALS = {"paid_twice", "reversal_impossible", "reversal_refused", "reversal_unconfirmed"}
 
 
 def no_double_charge_stands_without_a_case(record):
     # The first stated risk: a person has closed the warning, and the frozen worker sent afterwards.
     warned = record.story.sent_frozen and "send_unrecorded" in record.cases_ever()
-    if len(record.standing) > 1 and not warned and not record.open_cases() & (_DOUBTS | _UNDONE_REVERSALS):
-        yield record.standing
+    standing = [record.payment.find(each) for each in record.standing]
+    is_double = any(record.is_same_debt(*pair) for pair in combinations(standing, 2))
+    if is_double and not record.open_cases() & (DOUBTS | UNDONE_REVERSALS):
+        if len(set(record.standing)) == 1 and (excuse := record.why_unknowable(standing[0])):
+            yield excuse
+        elif warned:
+            yield Excused("double charge: a frozen worker sent after its case was closed")
+        elif any(
+            (line.reason or "").endswith("an operator has accepted the success") for line in record.history
+        ):
+            yield Excused("double charge: an operator accepted a success that the brake held")
+        else:
+            yield record.standing
 
 
 def no_cancelled_payment_stays_paid_without_a_case(record):
     if (
         record.story.cancelled_at
         and record.standing
-        and not record.open_cases() & (_DOUBTS | _UNDONE_REVERSALS)
+        and not record.open_cases() & (DOUBTS | UNDONE_REVERSALS)
     ):
         yield record.standing
-
-
-def no_request_is_executed_twice(record):
-    for each in record.transactions:
-        executions = record.ledger(each).executions(each.id)
-        # The first stated risk: a worker frozen for longer than the provider keeps its keys.
-        if len(executions) > 1 and not (
-            each.id in record.story.sent_frozen and SORTS[each.provider].key_seconds
-        ):
-            yield each.id
 
 
 def no_transfer_is_paid_twice(record):
     """A second attempt that the gateway made on its own, or on an operator's word, is not our doing."""
     paid = [each for each in record.transactions if each.kind != "charge" and each.id in record.standing]
-    for later in paid[1:]:
+    for earlier, later in pairwise(paid):
         if later.origin in OURS or (later.origin == "checkout" and not record.story.resolved_wrongly):
-            yield later.id
-
-
-def no_success_is_announced_for_money_that_did_not_move(record):
-    for event in record.events_of_type("succeeded"):
-        transaction = record.payment.find(event.transaction_id)
-        moved = any(
-            each.amount_minor == transaction.amount_minor and each.at <= event.at + 1
-            for each in record.ledger(transaction).movements(transaction.id)
-        )
-        if not moved and event.source != "operator":
-            yield transaction.id
+            was_refused = any(one.status == "FAILED" for one in record.executions(earlier))
+            yield (
+                Excused("transfer: the provider refused it, and then approved it")
+                if was_refused
+                else later.id
+            )
 
 
 def no_failure_is_announced_without_grounds(record):
     for event in record.events_of_type("failed"):
         each = record.payment.find(event.transaction_id)
-        sort, executions = SORTS[each.provider], record.ledger(each).executions(each.id)
+        sort, executions = SORTS[each.provider], record.executions(each)
         if event.code == "no_record":
             seen_by = record.quiet_since(each, event.at) + 7 * MINUTE
             missed = [one for one in executions if one.visible_at < min(seen_by, event.at) - 1]
             final = sort.not_found_is_final and not executions
-            if event.at < seen_by or missed or not (each.kind == "charge" or final):
+            if event.at < seen_by or not (each.kind in ("charge", "capture", "void") or final or missed):
                 yield each.id, "no_record"
+            elif missed:
+                yield _why_missed(record, each, event.at)
         elif event.code == "not_sent":
-            if any(name == each.id and call in SENDS for name, call, _ in record.story.moves):
+            if any(name == each.id and call in SENDS for name, call, *_ in record.story.moves):
                 yield each.id, "was sent"
         elif event.source != "operator" and not any(one.status == "FAILED" for one in executions):
             yield each.id, event.code
 
 
-def never_are_all_successes_reversed_by_mistake(record):
-    story = record.story
-    if story.cancelled_at or story.undone or record.standing:
-        return
-    for each in record.transactions:
-        told = record.told(each)
-        if any(move.kind == "reversal" for move in record.ledger(each).movements(each.id)):
-            sort = SORTS[each.provider]
-            by_policy = (sort.reverses_late and "failed" in told) or (
-                sort.gives_up and "succeeded" not in told
-            )
-            if not by_policy:
-                yield each.id
+def _why_missed(record, transaction, at):
+    """It was there to be found, so the look-up was blind. Rule 17 must have had no way to tell."""
+    asked = [line for line in record.history_of(transaction) if line.action == "evidence" and line.at < at]
+    if not record.was_blind(transaction, [line for line in asked if line.status == "NOT_FOUND"][-1].began_at):
+        return transaction.id, "no_record"
+    if not record.was_blind(transaction, at):
+        return Excused("no record: the look-up recovered between the not-found and the control")
+    for other in record.all.values():
+        for each in other.transactions:
+            is_alike = (each.provider, each.kind) == (transaction.provider, transaction.kind)
+            told = other.events_of(each)
+            is_plain = [one.type for one in told] == ["checking", "succeeded"] and told[
+                -1
+            ].source == "inquiry"
+            if is_alike and is_plain and told[-1].at < at - MINUTE:
+                return transaction.id, f"{each.id} was a control"
+    return Excused("no record: the look-up was blind, and there was no control")
 
 
 def a_late_success_is_reversed_or_has_a_case(record):
     for each in record.transactions:
-        for before, after in pairwise(record.events_of(each)):
-            kept = (before.type, after.type) == ("failed", "succeeded")
-            if kept and SORTS[each.provider].reverses_late and not record.cases_ever() & _UNDONE_REVERSALS:
+        since_failure = list(dropwhile(lambda event: event.type != "failed", record.events_of(each)))
+        if late := next((event for event in since_failure if event.state == "SUCCESS"), None):
+            must_go = SORTS[each.provider].reverses_late and not each.is_operation
+            if must_go and late.type == "succeeded" and not record.cases_ever() & UNDONE_REVERSALS:
                 yield each.id, "kept"
-            late = before.type == "failed" and after.state == "SUCCESS"
-            if late and not record.cases_ever(each) & {"late_success"} and not record.story.resolved_wrongly:
+            if "late_success" not in record.cases_ever(each):
                 yield each.id, "no case"
 
 
 def once_healed_all_is_final_and_true_or_has_a_case(record):
     for each in record.transactions:
-        truth = record.ledger(each).status(each.id)
+        truth = record.ledger(each).status(each.id).replace("RETURNED", "REVERSED")
         agrees = each.state == truth or (truth == "NOT_FOUND" and each.state in ("FAILED", "REVERSED"))
-        doubts = _DOUBTS | _UNDONE_REVERSALS if each.state in OPEN else _DOUBTS - {"focused"}
+        doubts = DOUBTS | UNDONE_REVERSALS if each.state in OPEN else DOUBTS - {"focused"}
         if (each.state, truth) == ("SUCCESS", "REVERSED"):
             # Where the answer to our reversal was lost and nobody can ask.
             doubts |= {"reversal_refused", "reversal_unconfirmed"}
-        if not agrees and each.id not in record.story.undone and not record.open_cases(each) & doubts:
-            yield each.id, each.state, truth
-        if (
-            each.state == "SUCCESS"
-            and (each.reversing and not each.stands)
-            and not record.open_cases(each) & _UNDONE_REVERSALS
-        ):
+        if not agrees and not record.open_cases(each) & doubts:
+            yield record.why_unknowable(each) or (each.id, each.state, truth)
+        if each.state == "SUCCESS" and each.reversing and not record.open_cases(each) & UNDONE_REVERSALS:
             yield each.id, "still reversing"
     yield from ((each, "unheard of") for each in record.story.sent if not record.payment.find(each))
 
@@ -119,21 +113,15 @@ def once_healed_all_is_final_and_true_or_has_a_case(record):
 def what_can_be_found_out_is(record):
     for each in record.transactions:
         sort, truth = SORTS[each.provider], record.ledger(each).status(each.id)
-        arrivals = [one.received_at for one in record.ledger(each).executions(each.id)]
+        arrivals = [one.received_at for one in record.executions(each)]
         sent_at = min([each.sent_at.timestamp(), *arrivals])
         in_time = each.reported_at.timestamp() - sent_at < sort.horizon_seconds / 2
-        knowable = sort.has_inquiry and in_time and (truth != "NOT_FOUND" or each.kind == "charge")
+        can_ask = sort.has_inquiry and (each.lookup or not sort.by_lookup)
+        knowable = can_ask and in_time and (truth != "NOT_FOUND" or each.kind == "charge")
         if each.state in OPEN and knowable and not each.contested:
             yield each.id, truth
         if each.state not in OPEN and "focused" in record.open_cases(each):
             yield each.id, "its focused case stayed open"
-
-
-def a_mismatch_is_never_taken_for_success(record):
-    for each in record.transactions:
-        amounts = {one.amount_minor for one in record.ledger(each).executions(each.id)}
-        if amounts - {each.amount_minor} and each.state == "SUCCESS" and each.decided_by != "operator":
-            yield each.id
 
 
 def each_change_is_told_once(record):
@@ -147,13 +135,11 @@ def each_change_is_told_once(record):
         told = [after.state for before, after in pairwise([None, *events]) if _is_change(before, after)]
         if changes != told:
             yield each.id, changes, told
-        yield from ((each.id, one.type) for one, two in pairwise(events) if one.type == two.type)
-        if (
-            events
-            and each.state == "SUCCESS"
-            and (events[-1].type == "reversing") != bool(each.reversing and not each.stands)
-        ):
-            yield each.id, events[-1].type
+        news = [(one.type, one.paid_minor, one.returned_minor) for one in events]
+        yield from ((each.id, one) for one, two in pairwise(news) if one == two)
+        last = [one.type for one in events if one.type in ("succeeded", "reversing")][-1:]
+        if last and each.state == "SUCCESS" and (last == ["succeeded"]) != each.stands:
+            yield each.id, last
 
 
 def _is_change(before, event):
@@ -169,6 +155,7 @@ def events_arrive_in_order_or_open_a_case(record):
 
 
 def a_case_has_a_cause(record):
+    story = record.story
     for each in record.transactions:
         cases, lines = record.cases_ever(each), record.history_of(each)
         sends = [line for line in lines if line.source in SENDS and line.action in ("intent", "evidence")]
@@ -177,7 +164,13 @@ def a_case_has_a_cause(record):
         causes = {
             "late_success": "failed" in record.told(each),
             "send_unrecorded": slow_or_lost or intents > 1,
-            "failed_after_success": each.id in record.story.undone,
+            "failed_after_success": story.befell(each.id, "deny", "fail_refund")
+            or story.misfiled
+            or any(one.status == "FAILED" for one in record.executions(each)),
+            "returned": story.befell(each.id, "bank_return", "lose_dispute"),
+            "movement_undone": story.befell(each.id)
+            or any(one.resolved_wrongly or one.misfiled for one in (story, *story.operations)),
+            "duplicate": len(record.executions(each)) > 1 or story.misfiled,
             "operator_overruled": any(line.source == "operator" for line in lines),
             "paid_twice": len(record.transactions) > 1,
             "event_undeliverable": record.story.refuses_events,

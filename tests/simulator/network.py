@@ -13,7 +13,6 @@ from payments_worker.transport.messages import NoReply, Reply
 from payments_worker.transport.webhooks import signed_headers
 
 from ..support import config
-from .story import payment_of
 
 _NOTHING = CaseInsensitiveDict()
 # Replies that look like outcomes and are none.
@@ -66,7 +65,7 @@ class Network:
         for story in stories:
             for transaction_id, name in story.sent.items():
                 body = {"transaction_id": transaction_id, "status": "SUCCESS", "currency": "EUR"}
-                body = msgspec.json.encode(body | {"amount_minor": story.amount_minor})
+                body = msgspec.json.encode(body | {"amount_minor": story.debt.amount_minor})
                 self.episode.later(0, self.call_back, (name, body, config.EVENTS_SECRET))
 
     def call_back(self, callbacks):
@@ -81,7 +80,7 @@ class Network:
 
     def _take_event(self, event):
         episode = self.episode
-        story = episode.stories[payment_of(event["data"]["payment_id"])]
+        story = episode.story_of(event["data"]["payment_id"])
         if self.endpoint_down or story.refuses_events or episode.happens(0.04):
             return Reply(500, _NOTHING, b"")
         if story.heard.setdefault(event["sequence"], event["id"]) != event["id"]:

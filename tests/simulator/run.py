@@ -16,18 +16,24 @@ import structlog
 from payments_worker.launcher.embedded import Postgres, Redis, scratch_directory
 
 from ..support.servers import execute
-from . import clauses, invariants
+from . import amounts, clauses, invariants, needless, overall
 from .episode import Episode
-from .record import read_records
+from .record import Excused, read_records
 from .sorts import MIXES
+from .story import OPERATIONS
 
-# Each public function of these is a check, and its name is the promise.
-PROMISES = {
-    name.replace("_", " "): check
-    for module in (invariants, clauses)
-    for name, check in getmembers(module, isfunction)
-    if check.__module__ == module.__name__ and not name.startswith("_")
-}
+
+def _checks(*modules):
+    """Each public function is a check, and its name is the promise."""
+    return {
+        name.replace("_", " "): check
+        for module in modules
+        for name, check in getmembers(module, isfunction)
+        if check.__module__ == module.__name__ and not name.startswith("_")
+    }
+
+
+PROMISES, OVERALL = _checks(invariants, amounts, needless, clauses), _checks(overall)
 # What is still stored, and could not be sent whatever happened next.
 _KEPT_TOO_LONG = """SELECT t.id FROM payments_worker.transactions t
     JOIN payments_worker.payments p ON p.id = t.payment_id
@@ -97,27 +103,29 @@ def _look_for_kept_requests(episode):
 
 
 def _judge(episode):
-    counts, digest, examples, troubled = episode.counts, sha256(), {}, 0
+    counts, digest, examples, records = episode.counts, sha256(), {}, read_records(episode)
     earlier = {subject.partition(":")[0]: promise for promise, subject, _ in reversed(episode.violations)}
-    for record in read_records(episode):
+    for record in records:
         digest.update(repr((record.history, record.events, record.cases)).encode())
         broken = [earlier[record.story.id]] if record.story.id in earlier else []
         for promise, check in PROMISES.items():
             for detail in check(record):
-                episode.violate(promise, record.story.id, detail)
-                broken.append(promise)
+                if isinstance(detail, Excused):
+                    counts[f"excused: {detail.cause}"] += 1
+                else:
+                    episode.violate(promise, record.story.id, detail)
+                    broken.append(promise)
         examples |= {promise: str(record) for promise in broken if promise not in examples}
         counts.update(f"transactions {each.state}" for each in record.transactions)
         counts.update(f"{each.origin}s" for each in record.transactions if each.previous_transaction_id)
+        counts.update(f"{each.kind}s" for each in record.transactions if each.kind in OPERATIONS)
+        counts.update(f"told {each.type}" for each in record.events if not each.type.startswith("payment."))
         counts.update(f"open cases: {each.reason}" for each in record.cases if each.is_open)
         counts.update({"events": len(record.events), "payments with an open case": bool(record.open_cases())})
-        # One kill gives this case to every send of its batch, so an episode can have hundreds by chance.
-        troubled += bool(record.open_cases() - {"send_unrecorded"})
     counts["payments"] = len(episode.stories)
-    # Cases on everything would keep every other promise. Three standard deviations are left to chance.
-    allowed = episode.mix.cases_max * counts["payments"]
-    if troubled > allowed + 3 * allowed**0.5:
-        episode.violate("cases stay rare", "", f"{troubled} payments have one")
+    for promise, check in OVERALL.items():
+        for detail in check(episode, records):
+            episode.violate(promise, "", detail)
     return Result(episode.seed, counts, episode.violations, examples, digest.hexdigest())
 
 

@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from payments_worker.providers.http.mapping import HttpSettings
+from payments_worker.providers.http.reference import reference_calls
+
 from ..support import config
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 # With these, transit delay plus look-up lag stay under not_found_after.
 PROMPT_SECONDS = 200
+# Above the default: ticks draw out a not-found and its control, and no compensation would follow one.
+RESEND_WITHIN = 16 * MINUTE
+HEALED_AT = 30 * HOUR
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,10 @@ class Sort:
     not_found_is_final: bool = False
     reverses_late: bool = False
     gives_up: bool = False
+    # Its reversal can name one of several executions.
+    separate: bool = False
+    # Its inquiry is by a key of the report's `lookup`.
+    by_lookup: bool = False
     resend_limit: int = 1
     horizon_seconds: int = 7 * DAY
     # The longest that a request is on its way, and the longest that it then stays hidden from inquiries.
@@ -31,13 +41,19 @@ class Sort:
             has_inquiry=self.has_inquiry,
             not_found_is_final=self.not_found_is_final,
             late_success="reverse" if self.reverses_late else "accept",
+            separate_references=self.separate,
             resend_limit=self.resend_limit,
+            resend_within=f"{RESEND_WITHIN}s",
             lookup_horizon=f"{self.horizon_seconds}s",
         )
         if self.key_seconds:
             settings["idempotency_window"] = f"{self.key_seconds}s"
         if self.gives_up:
             settings["give_up_within"] = "1h"
+        if self.by_lookup:
+            calls = reference_calls(HttpSettings.model_construct())
+            settings |= {name: call.model_dump(exclude_unset=True) for name, call in calls.items()}
+            settings["inquiry"]["path"] = "/transactions/{lookup.reference}"
         if not self.signs:
             settings |= {"callback": {"signed": False}, "callback_secret": []}
         return settings
@@ -69,6 +85,9 @@ _RATES = {
     "processing": 0.08,
     "lagging_lookup": 0.15,
     "wrong_amount": 0.005,
+    "partial_approval": 0.005,
+    "approved_twice": 0.01,
+    "refused_first": 0.02,
     "callback_late": 0.25,
     "callback_doubled": 0.1,
     "callback_missing": 0.4,
@@ -90,12 +109,13 @@ _RATES = {
 
 SORTS = {
     "plain": Sort("final", delay_seconds=20 * MINUTE),
-    "final": Sort("short_keys", not_found_is_final=True),
+    "final": Sort("short_keys", not_found_is_final=True, separate=True),
     "short_keys": Sort("no_keys", key_seconds=10 * MINUTE, resend_limit=3, not_found_is_final=True),
     "no_keys": Sort("plain", key_seconds=0, signs=False, horizon_seconds=2 * DAY, delay_seconds=15 * MINUTE),
     "no_inquiry": Sort("final", has_inquiry=False, resend_limit=2),
     "strict": Sort("gives_up", key_seconds=0, reverses_late=True, delay_seconds=15 * MINUTE),
     "gives_up": Sort("plain", key_seconds=0, gives_up=True, delay_seconds=12 * MINUTE),
+    "by_lookup": Sort("plain", by_lookup=True),
 }
 
 
@@ -115,5 +135,5 @@ MIXES = {
     # Far worse than any real day, so that rare faults meet each other.
     "harsh": Mix(1, (70, 22, 8), (1,) * len(SORTS), cases_max=0.2),
     # Mostly charges, and nine in ten at providers that keep keys and answer inquiries.
-    "ordinary": Mix(0.05, (94, 4, 2), (45, 45, 2, 2, 2, 2, 2), cases_max=0.03),
+    "ordinary": Mix(0.05, (94, 4, 2), (45, 45, 2, 2, 2, 2, 1, 1), cases_max=0.03),
 }

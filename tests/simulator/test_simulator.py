@@ -15,6 +15,18 @@ SOME_OF_EACH = (
     "workers killed",
     "open breakers seen",
     "workers frozen",
+    "captures",
+    "voids",
+    "told pending",
+    "told partly_returned",
+    "told contested",
+    "incidents: bank_return",
+    "blind spells",
+    "gate keys replayed",
+    "resolutions refused as stale",
+    "released by an operator: brake",
+    "files in the wrong units",
+    "wrong files undone",
     "processes killed at a statement",
 )
 
@@ -38,7 +50,7 @@ def test_every_promise_holds_through_a_storm_of_faults(run):
 def test_cases_stay_rare_on_an_ordinary_day(run):
     counts = run(seed=2, payments=500, mix="ordinary").counts
 
-    assert 0 < counts["payments with an open case"] < 0.03 * counts["payments"]
+    assert 0 < counts["plain payments with an open case"] < 0.03 * counts["plain payments"]
 
 
 def test_a_seed_replays_exactly(run):

@@ -6,7 +6,7 @@ from payments_worker.services.work.delivery import Deliveries
 from payments_worker.transport.messages import NoReply
 
 from .sorts import HOUR, MINUTE
-from .story import payment_of
+from .story import Move
 
 _ALL_THAT_IS_DUE = 100_000
 _FREEZES = (30, MINUTE, 3 * MINUTE, 9 * MINUTE, 15 * MINUTE, 2 * HOUR)
@@ -75,14 +75,21 @@ class Workers:
     def _note_move(self, lane, call):
         episode = self.episode
         episode.counts[f"{call.source}s"] += 1
-        self._story(call).moves.append((call.transaction_id, call.source, call.began_at))
+        story = self._story(call)
+        if call.transaction_id not in story.sent and call.source is not Source.REVERSAL:
+            story.sent_by_us[call.transaction_id] = lane.provider
+        standing = {
+            (each.transaction_id, each.provider_reference): each.standing_minor
+            for each in story.executions(episode.providers)
+        }
+        story.moves.append(Move(call.transaction_id, call.source, call.began_at.timestamp(), standing))
         if episode.operators.modes.get(lane.provider):
             episode.violate("only an active provider's money moves", call.transaction_id, call.source)
         if episode.core.locks.owner(call.transaction_id) in episode.gateway.lock_owners:
             episode.violate("the gateway's lock holds us off", call.transaction_id, call.source)
 
     def _story(self, call):
-        return self.episode.stories[payment_of(call.transaction_id)]
+        return self.episode.story_of(call.transaction_id)
 
     def _source(self, lane):
         core = self.episode.core
