@@ -198,7 +198,9 @@ def _replace_operators_word(
 def _empties_it(transaction: Transaction, evidence: Evidence) -> bool:
     """A reversal by our reference undoes all that is under it, and its reply may bear an id of its own."""
     answer, reversing = evidence.answer, transaction.reversing
-    approved = {each.execution for each in transaction.books if each.movement in APPROVALS}
+    # A row can be withdrawn, and then the reply's own amounts are all that we have.
+    told = (each for each in transaction.books if each.witness is not Witness.SETTLEMENT)
+    approved = {each.execution for each in told if each.movement in APPROVALS}
     amount_minor = answer.returned_minor or answer.amount_minor
     if not approved or answer.separate or answer.undone or answer.movement_id:
         return False

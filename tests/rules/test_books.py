@@ -4,7 +4,7 @@ from itertools import permutations
 
 import pytest
 
-from payments_worker.domain.commands import Settle, Unsettle
+from payments_worker.domain.commands import Cancel, Settle, Unsettle
 from payments_worker.domain.evidence import Answer, Evidence, Status
 from payments_worker.domain.model import Source, State
 from payments_worker.domain.settlement.rows import Effect, Row
@@ -390,3 +390,15 @@ def test_what_only_a_wrong_report_showed_closes_as_not_found_once_that_is_undone
     apply(world.core, [Unsettle("t", 1, "oncall", "the wrong file")])
     world.run(minutes=10)
     assert (world.state("t"), world.cases()) == ("FAILED", [])
+
+
+def test_a_reversal_keeps_its_amounts_when_the_report_that_showed_the_success_is_undone(with_van_a):
+    world = with_van_a(has_inquiry=False)
+    world.seed("t")
+    world.report("t")
+    settle(world, "t", Effect.SUCCESS)
+    apply(world.core, [Cancel("t")])
+    world.run(seconds=1)
+    apply(world.core, [Unsettle("t", 1, "oncall", "the wrong file")])
+
+    assert amounts(world, "t") == ledger_amounts(world, "t") == ("REVERSED", 4990, 4990)
