@@ -8,12 +8,7 @@ _BACK = ("reversal", "release", "return")
 def no_event_tells_of_money_that_had_not_moved(record):
     for each in record.transactions:
         own = record.movements(each)
-        by_operations = [
-            one
-            for operation in record.story.operations
-            for one in record.ledger(each).movements(operation.id)
-            if one.original_transaction_id == each.id and one.kind == "refund"
-        ]
+        by_operations = [one for one in record.operations_on(each) if one.kind == "refund"]
         for event in record.events_of(each):
             so_far = [one for one in (*own, *by_operations) if one.at <= event.at + 1]
             back = [

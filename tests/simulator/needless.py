@@ -38,8 +38,10 @@ def _judge_reversal(record, transaction, move, movements):
             for line in record.history_of(twin)
             if line.at <= move.at and line.source == "inquiry"
         ]
+        changed_at = story.befell(twin.id) + [one.at for one in record.operations_on(twin)]
         can_ask = SORTS[twin.provider].has_inquiry
-        if any(not can_ask or at >= max(asked, default=0) - 1 for at in story.befell(twin.id)):
+        since = max(asked, default=0) if can_ask else 0
+        if any(since - 1 <= at <= move.at + 1 for at in changed_at):
             if can_ask:
                 return Excused("reversal: the kept success went back just after it was confirmed")
             return Excused("reversal: the kept success went back at a provider that cannot be asked")

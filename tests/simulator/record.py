@@ -94,6 +94,13 @@ class Record:
     def movements(self, transaction):
         return self.ledger(transaction).movements(transaction.id)
 
+    def operations_on(self, transaction):
+        """The ledger's captures, voids and refunds of this charge."""
+        movements = (
+            one for each in self.story.operations for one in self.ledger(transaction).movements(each.id)
+        )
+        return [each for each in movements if each.original_transaction_id == transaction.id]
+
     def was_blind(self, transaction, at):
         return any(start <= at <= end for start, end in self._episode.blind_spells[transaction.provider])
 
