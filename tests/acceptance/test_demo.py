@@ -105,6 +105,10 @@ def test_the_audit_compares_amounts_too(sandbox, wrong):
 def test_the_audit_finds_a_payment_paid_twice_under_one_id_or_two(sandbox):
     for transaction_id, key in [("a", "1"), ("a", "2"), ("b:1", "3"), ("b:2", "4")]:
         sandbox.seed(transaction_id, 100, "EUR", idempotency_key=key)
-    records = [record("a", "SUCCESS"), record("b:1", "SUCCESS", "b"), record("b:2", "SUCCESS", "b")]
+    records = [
+        record("a", "SUCCESS", paid_minor=200),
+        record("b:1", "SUCCESS", "b"),
+        record("b:2", "SUCCESS", "b"),
+    ]
 
     assert audit(records, {"van_a": sandbox}) == ([], ["a", "b"])
