@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 import redis
 from pydantic import ValidationError
-from structlog.testing import capture_logs
+from structlog.testing import CapturingLogger
 
 from payments_worker.domain.model import Queue
 from payments_worker.launcher.embedded import free_port, scratch_directory
@@ -92,7 +92,7 @@ def test_sentinels_and_their_master_may_speak_tls(stack, directory, pem):  # noq
     assert works(url) == (False, False)
 
 
-def test_connections_to_a_replica_are_left_when_the_address_moves_on(stack, directory):
+def test_connections_to_a_replica_are_left_when_the_address_moves_on(stack, directory, monkeypatch):
     master = stack.enter_context(ConfiguredRedis(directory()))
     proxy = stack.enter_context(Proxy(stack.enter_context(replica_of(master, directory())).port))
     url = master.url.replace(f":{master.port}/", f":{proxy.port}/")
@@ -103,8 +103,8 @@ def test_connections_to_a_replica_are_left_when_the_address_moves_on(stack, dire
         core.waker.wake([Wakeup(Queue.EVENTS)], datetime.now(UTC), merge=False)
         return client.llen(Queue.EVENTS)
 
-    with capture_logs() as logs:
-        wait_for(lambda: is_woken() or "wakeup.not_sent" in str(logs))
+    monkeypatch.setattr("payments_worker.runtime.wakeups.log", log := CapturingLogger())
+    wait_for(lambda: is_woken() or "wakeup.not_sent" in str(log.calls))
     assert not checks.redis_answers(core)
 
     proxy.target = master.port

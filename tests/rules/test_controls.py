@@ -21,6 +21,7 @@ def world(with_van_a):
 
 
 def report_many(world, *, arrived, **fields):
+    world.tick = timedelta(seconds=10)
     for name in MANY if arrived else ():
         world.seed(name)
     intake.report_timeouts(world.core, [world.fields(name, **fields) for name in MANY])

@@ -83,10 +83,15 @@ def _try(mutant, snapshot, servers):
         tree = _copy(snapshot, Path(folder))
         if mutant:
             (tree / "payments_worker" / mutant.path).write_text(mutated(mutant, tree))
+        files = sorted(tree.glob("tests/rules/test_*.py"))
+        nearest = [each for each in files if mutant and mutant.rule in _rules_of(each)]
+        # The quickest check goes first.
+        if failed := _failed_test(tree, nearest) or _failed_test(
+            tree, [each for each in files if each not in nearest]
+        ):
+            return "caught by tests/rules", f"({failed})"
         if broken := _broken_promises(tree, servers):
             return "caught by the simulator", f"({'; '.join(broken)})"
-        if failed := _failed_test(tree, mutant):
-            return "caught by tests/rules", f"({failed})"
     return "SURVIVED", ""
 
 
@@ -114,11 +119,13 @@ def _simulate(tree, servers, pipe):
     pipe.send([promise for promise, _ in Counter(each[0] for each in result.violations).most_common(3)])
 
 
-def _failed_test(tree, mutant):
-    def is_far(path):
-        return mutant is None or mutant.rule not in _NEAREST.get(path.stem.removeprefix("test_"), "").split()
+def _rules_of(path):
+    return _NEAREST.get(path.stem.removeprefix("test_"), "").split()
 
-    files = sorted(tree.glob("tests/rules/test_*.py"), key=lambda path: (is_far(path), path))
+
+def _failed_test(tree, files):
+    if not files:
+        return None
     command = [sys.executable, "-m", "pytest", "-qx", "-n0", "--tb=no", "-rf", "--timeout=60", *files]
     run = subprocess.run(command, cwd=tree, capture_output=True, text=True, check=False)
     failed = re.search(r"^FAILED \S*?::(\w+)", run.stdout, re.MULTILINE)

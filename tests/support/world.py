@@ -66,6 +66,8 @@ class World:
         self.van_a, self.van_b = self.providers["van_a"], self.providers["van_b"]
         # The gateway's event endpoint, at http://gateway: what it took, and what it answers.
         self.pushed, self.gateway_status = [], 200
+        # Time moves by at least this, so that a crowd whose times differ only by jitter is handled together.
+        self.tick = timedelta()
         self._api = None
 
     @property
@@ -124,7 +126,7 @@ class World:
             if next_at is None or next_at > until:
                 self.clock.time = until
                 return
-            self.clock.time = next_at
+            self.clock.time = min(max(next_at, self.clock.time + self.tick), until)
 
     def claim(self, provider="van_a", queue=Queue.INQUIRY):
         """The first half of a worker's turn. Give the result to `call` and then `record`."""

@@ -84,7 +84,7 @@ def why_left(core: Core, ids: Sequence[int]) -> list[str]:
 
 def _why_left(case_id: int, case: cases.Case | None) -> str:
     if case is None:
-        return f"There is no case {case_id}."
+        return f"There is no case {case_id}. `payments-worker cases --list` shows the open ones."
     if case.closed_at is None:
         return f"Case {case_id} stays open: {case.transaction_id} has changed since you looked."
     return f"Case {case_id} was already closed{f' by {case.actor}' if case.actor else ''}: {case.resolution}"
