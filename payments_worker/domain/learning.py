@@ -315,7 +315,7 @@ def _watch_undoing(decision: Decision, transaction: Transaction, answer: Answer,
 def _shows_less_returned(transaction: Transaction, answer: Answer) -> bool:
     if answer.status is not Status.SUCCESS or not transaction.returned_minor:
         return False
-    # Many providers show a refund only under its own id, so only their own earlier word counts.
+    # Many providers show a refund only under its own id, so only their own word or report counts.
     returns = [
         transaction.paid_minor if each.amount_minor is None else each.amount_minor
         for each in in_force(transaction.books)
@@ -323,6 +323,8 @@ def _shows_less_returned(transaction: Transaction, answer: Answer) -> bool:
         if each.execution in (None, answer.provider_reference)
     ]
     shown = answer.returned_minor
+    if shown is not None and transaction.state is State.REVERSED and transaction.listed:
+        returns.append(transaction.returned_minor)
     if shown is None and transaction.state is State.REVERSED and not answer.others:
         shown = 0
     return shown is not None and shown < max(returns, default=0)

@@ -352,6 +352,23 @@ def settle(world, transaction_id, *effects):
     apply(world.core, [Settle(transaction_id, 1, "report.csv", rows)])
 
 
+def test_a_refund_that_only_a_report_showed_gets_a_case_when_it_fails(world):
+    paid(world, "t")
+    settle(world, "t", Effect.SUCCESS, Effect.REVERSED)
+    world.callback("t", "SUCCESS", returned_minor=0)
+    world.run(minutes=1)
+    assert world.cases() == [("t", "movement_undone")]
+
+
+def test_a_lost_dispute_leaves_a_second_payment_that_only_a_report_shows(with_van_a):
+    world = with_van_a(has_inquiry=False)
+    world.report("t")
+    world.callback("t", "SUCCESS", provider_reference="A")
+    settle(world, "t", Effect.SUCCESS, Effect.SUCCESS)
+    world.callback("t", "RETURNED", provider_reference="A")
+    assert amounts(world, "t") == ("SUCCESS", 9980, 4990)
+
+
 def test_a_part_goes_back_from_a_success_that_only_a_report_shows(with_van_a):
     world = with_van_a(has_inquiry=False)
     world.report("t")

@@ -185,7 +185,7 @@ class Episode:
         return due
 
     def _move_on(self, next_due_at):
-        """Ticks grow once the storm is over, but stay short while a send of ours is being followed up."""
+        """Ticks grow once the storm is over, but stay short while a send or a control is followed up."""
         tick = TICK_SECONDS
         if not self.is_storming:
             tick = 3 * MINUTE if self._is_busy() else max(self.elapsed / 5, 3 * MINUTE)
@@ -195,7 +195,7 @@ class Episode:
     def _is_busy(self):
         return self.query(
             """SELECT FROM payments_worker.work
-            WHERE state = 'PENDING'
+            WHERE state = 'PENDING' OR hold = 'control'
                 OR (state = 'TIMEOUT' AND queue = 'payments.inquiry' AND review_at < :soon) LIMIT 1""",
             soon=self.clock.time + timedelta(minutes=10),
         )

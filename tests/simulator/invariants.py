@@ -119,7 +119,11 @@ def what_can_be_found_out_is(record):
         can_ask = sort.has_inquiry and (each.lookup or not sort.by_lookup)
         knowable = can_ask and in_time and (truth != "NOT_FOUND" or each.kind == "charge")
         if each.state in OPEN and knowable and not each.contested:
-            yield each.id, truth
+            is_less = any(one.amount_minor < each.amount_minor for one in record.executions(each))
+            if truth == "REVERSED" and is_less and "focused" in record.open_cases(each):
+                yield Excused("unknown: a partial approval went back before we saw it")
+            else:
+                yield each.id, truth
         if each.state not in OPEN and "focused" in record.open_cases(each):
             yield each.id, "its focused case stayed open"
 
@@ -169,7 +173,8 @@ def a_case_has_a_cause(record):
             or any(one.status == "FAILED" for one in record.executions(each)),
             "returned": story.befell(each.id, "bank_return", "lose_dispute"),
             "movement_undone": story.befell(each.id)
-            or any(one.resolved_wrongly or one.misfiled for one in (story, *story.operations)),
+            or any(one.resolved_wrongly or one.misfiled for one in (story, *story.operations))
+            or any("operator_overruled" in one.cases_ever() for one in record.operations()),
             "duplicate": len(record.executions(each)) > 1 or story.misfiled,
             "operator_overruled": any(line.source == "operator" for line in lines),
             "paid_twice": len(record.transactions) > 1,

@@ -114,6 +114,11 @@ class Record:
         )
         if self.story.befell(transaction.id, "fail_refund", "win_dispute") and not sort.has_inquiry:
             return Excused("record: a movement was undone at a provider that cannot be asked")
+        is_listed_late = transaction.decided_by == "settlement" and "late_success" in self.open_cases(
+            transaction
+        )
+        if self.story.befell(transaction.id, "deny") and is_listed_late and not sort.has_inquiry:
+            return Excused("record: an old file shows a success that the provider has since denied")
         if len(paid) > 1 and not sort.signs:
             return Excused("record: the provider ran it twice, and shows us only one")
         if len(paid) > 1 and transaction.state == "REVERSED" and not any(one.standing_minor for one in paid):
@@ -184,7 +189,7 @@ class Record:
         rows += [(at, ("  at the provider:", name, incident)) for name, incident, at in self.story.incidents]
         rows.sort(key=lambda row: row[0])
         lines += [f"{at - start:10.1f} {' '.join(filter(None, row))}" for at, row in rows]
-        return "\n".join([*lines, *map(str, self.cases)])
+        return "\n".join([*lines, *map(str, self.cases), *map(str, self.operations())])
 
 
 def _amounts(of):

@@ -89,6 +89,9 @@ def _add_rows(balance: Balance, rows: Sequence[Entry], told: Sequence[Entry], as
     balance.taken_back = listing.taken_back
     # Rows come days later, and those of the return may be in a report still to come.
     is_over = bool(balance.executions) and all(each.is_gone for each in balance.executions)
+    if is_over and len(listing.right) > len(balance.executions):
+        # A dispute or a return is of one payment, and says nothing of another that only the rows show.
+        is_over = all(each.movement is not Movement.TAKEN_BACK for each in told)
     if not balance.executions:
         # Only the rows show that it was paid, so what is said to have gone back is of their payment.
         balance.returned_minor = returned_by([each for each in told if each.currency is None])[0]
