@@ -37,7 +37,7 @@ TEMPLATES = {
     "waiting": Template(
         MINUTE, {"status": "PROCESSING"}, schedule=UNHURRIED | {"inquiry_delays": ["0s", "6h"]}
     ),
-    "focused": Template(12 * MINUTE, {"status": "PROCESSING"}, provider="van_b"),
+    "focused": Template(12 * MINUTE, {}, {"inquiries": ("error",), "repeat_last": True}, "van_b"),
     "disputed": Template(12 * MINUTE, {"amount_minor": 5990}, provider="van_b"),
     "success": Template(MINUTE, {}),
     "success_b": Template(MINUTE, {}, provider="van_b"),

@@ -10,7 +10,7 @@ import xlsxwriter
 from ..rig import expect, transaction_ids
 from .measuring import Figure, configure, expect_state, given, publisher, timed, wait_for_rows
 
-REDRIVEN = "transactions WHERE progress->>'extra_inquiry_at' IS NOT NULL"
+REDRIVEN = "transactions WHERE inquiring->>'extra_at' IS NOT NULL"
 SETTLEMENT = ("transaction_id", "amount", "currency", "status", "date")
 
 
