@@ -37,7 +37,7 @@ _NEAREST = {
     "callbacks": "10",
     "events": "11",
     "books": "4 5 13",
-    "operations": "14",
+    "operations": "13 14",
     "pending": "15",
     "controls": "17",
     "proof": "16 18 19 20",
