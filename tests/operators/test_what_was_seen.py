@@ -8,7 +8,7 @@ import pytest
 from payments_worker.cli import options
 from payments_worker.domain.model import State
 from payments_worker.services.operating import bulk, casework, operators
-from payments_worker.store import cases
+from payments_worker.store import cases, search
 from payments_worker.store.search import Filter
 from tests.console.visitors import leave_unknown, let_pass
 from tests.rules.helpers import last_event
@@ -40,6 +40,20 @@ def test_two_who_confirm_the_same_filter_at_once_resolve_each_transaction_once(w
     assert {each.detail for each in kim.failures} <= {"left alone: lee has resolved it as SUCCESS"}
     assert {each.detail for each in lee.failures} <= {"left alone: kim has resolved it as FAILED"}
     assert len(world.events()) == 200
+
+
+def test_an_operator_who_is_overtaken_between_two_reads_is_told_who_acted(world, monkeypatch):
+    leave_unknown(world, ["t"])
+    still_matching = search.still_matching
+
+    def overtaken(*arguments):
+        operators.resolve(world.core, ["t"], State.SUCCESS, "lee", "why")
+        return still_matching(*arguments)
+
+    monkeypatch.setattr(search, "still_matching", overtaken)
+    summary = bulk.resolve(world.core, Filter(provider="van_a"), State.FAILED, "kim", "why")
+
+    assert [each.detail for each in summary.failures] == ["left alone: lee has resolved it as SUCCESS"]
 
 
 def test_a_success_of_another_amount_during_the_question_is_left_alone(cli, world, meanwhile):

@@ -130,8 +130,9 @@ def resolve(
 
     def act(batch: list[Seen]) -> list[Result]:
         ids, versions, left = [each.id for each in batch], {}, {}
-        found = {each.id: each for each in search.load(core.database, ids)}
         matching = search.still_matching(core.database, wanted, ids) if wanted else {*ids}
+        # Read last, so that whatever took one out of the filter also shows in its version.
+        found = {each.id: each for each in search.load(core.database, ids)}
         for seen in batch:
             transaction = found.get(seen.id)
             if transaction and (why := resolution.leaves(seen, transaction, seen.id in matching)):
